@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.22)
+project(lobula VERSION 0.1.0 LANGUAGES CXX)
+
+option(LOBULA_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-restrict) # GCC 12 reports std::string's own concatenation (GCC bug 105329).
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+include(cmake/embed.cmake)
+
+# One library. Each layer's CMakeLists.txt adds its sources and the libraries that it alone uses.
+add_library(lobula STATIC)
+target_include_directories(lobula PUBLIC include PRIVATE src)
+target_link_libraries(lobula PRIVATE fmt::fmt Threads::Threads)
+target_compile_definitions(lobula PRIVATE LOBULA_VERSION="${PROJECT_VERSION}")
+
+function(lobula_add_layer_sources)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  target_sources(lobula PRIVATE ${sources})
+endfunction()
+
+foreach(layer base graph import passes backend/reference backend/cpu backend/cuda vision engine cli)
+  add_subdirectory(src/${layer})
+endforeach()
+
+if(LOBULA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,75 @@
+// What the engine asks of a device.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "lobula/progress.h"
+
+namespace lobula {
+
+struct CompileOptions {
+  DataType precision = DataType::Float32;  ///< Of activations and weights: Float32, or Float16 on a GPU.
+  bool tune = false;
+  Progress progress;
+
+  // For finding faults. None of these changes a bit of the results.
+  bool reuse_buffers = true;
+  bool parallel_branches = true;
+  bool dependent_launch = true;
+  /// Memory starts as all 0xff (NaN), with guard bytes around each buffer, and run() throws if a step wrote outside
+  /// its outputs.
+  bool poison_memory = false;
+};
+
+struct StepTime {
+  std::string name;    ///< Of the model's node.
+  std::string kernel;  ///< The operator, its shape and the tactic.
+  double milliseconds = 0;
+};
+
+/// Buffers and a stream on which to run a plan. For one thread at a time. It keeps its plan alive.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+
+  /// Copies a tensor of the input's exact type and shape. Inputs keep their values from run to run.
+  virtual void set_input(std::size_t index, const Tensor& tensor) = 0;
+  /// Makes host bytes readable by the graph and returns their address there, for an ops::Frame. The address is good
+  /// until the slot is staged again. The host bytes must live until the last run that reads them has finished.
+  virtual std::uint64_t stage(std::size_t slot, std::span<const std::byte> bytes) = 0;
+  /// May return before the work is done.
+  virtual void run() = 0;
+  /// Waits for the run, and returns a tensor of the caller's own.
+  virtual Tensor output(std::size_t index) = 0;
+
+  /// Runs once and waits. Returns the milliseconds that the device spent.
+  virtual double timed_run() = 0;
+  /// Times each step on its own.
+  virtual std::vector<StepTime> profile() = 0;
+};
+
+/// A graph compiled for one device. Immutable, and shared between threads.
+class Plan : public std::enable_shared_from_this<Plan> {
+ public:
+  virtual ~Plan() = default;
+  virtual std::unique_ptr<Execution> new_execution() const = 0;
+};
+
+/// One device. Its plans may outlive it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// For people, such as "cuda:0 (NVIDIA H100 80GB HBM3, sm_90)" or "cpu (AVX-512, 2 threads)".
+  virtual std::string name() const = 0;
+  /// The fastest precision that is sound on this device.
+  virtual DataType default_precision() const { return DataType::Float32; }
+  /// Optimises and compiles the graph. Inputs and outputs keep their order, types and shapes.
+  virtual std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const = 0;
+};
+
+}  // namespace lobula

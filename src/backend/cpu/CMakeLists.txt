@@ -1,0 +1,1 @@
+lobula_add_layer_sources()

@@ -1,0 +1,1 @@
+# The lobula command. It sees only the public headers.

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+
+#include "graph/op.h"
+
+namespace lobula::ops {
+
+/// Where one picture is, and where it goes in the network's input. A table of these is an input of the graph, so a
+/// new picture size compiles nothing. kernels/vision/letterbox.cuh has the same layout.
+struct Frame {
+  std::uint64_t pixels = 0;  ///< An address in the back end's memory.
+  std::int32_t width = 0;
+  std::int32_t height = 0;
+  std::int32_t pitch = 0;        ///< Bytes from a row to the next.
+  std::int32_t pixel_bytes = 3;  ///< Bytes from a pixel to the next.
+  /// The byte of red, green and blue within a pixel. Grey has three zeros.
+  std::array<std::int32_t, 3> channel_offsets{0, 1, 2};
+  /// The rectangle that the resized picture fills. With a size of 0, the slot is all padding and no pixel is read.
+  std::int32_t left = 0;
+  std::int32_t top = 0;
+  std::int32_t resized_width = 0;
+  std::int32_t resized_height = 0;
+  std::int32_t unused = 0;
+};
+static_assert(sizeof(Frame) == 56);
+
+/// Resizes as OpenCV's 8-bit INTER_LINEAR does, pads, and scales to (byte - mean) * scale.
+/// Input: UInt8 [n, sizeof(Frame)]. Output: [n, 3, height, width].
+struct Letterbox {
+  static constexpr std::string_view kName = "Letterbox";
+  std::int64_t width = 0;
+  std::int64_t height = 0;
+  bool bgr = false;  ///< The order of the output's channels, and of mean and scale.
+  std::uint8_t fill = 114;
+  std::array<float, 3> mean{0, 0, 0};
+  std::array<float, 3> scale{1, 1, 1};
+
+  std::vector<ValueType> infer(Types inputs) const;
+  void evaluate(Inputs inputs, Outputs outputs) const;
+};
+
+}  // namespace lobula::ops

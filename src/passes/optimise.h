@@ -1,0 +1,18 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace lobula {
+
+/// What a back end's kernels can take. optimise() forms nothing else.
+struct Fusions {
+  /// Whether an Attention with this depth and width may stand for its two products and softmax.
+  bool (*attention)(std::int64_t depth, std::int64_t width) = nullptr;
+  /// Convolutions may have several outputs, if each but the last takes a multiple of this many filters. 0 for never.
+  std::int64_t split_unit = 0;
+};
+
+/// Rewrites the graph into one that gives the same results with less work.
+void optimise(Graph& graph, const Fusions& fusions);
+
+}  // namespace lobula
