@@ -17,7 +17,7 @@ struct DecodeBoxes {
 
 /// Greedy non-maximum suppression within each class. Candidates with a score above the first threshold are visited
 /// from the best, the earlier of equals first, and one goes if its IoU with a kept one is above the second.
-/// Inputs: DecodeBoxes' output, thresholds [2].
+/// Inputs: DecodeBoxes' output, and thresholds [n, 2] with one row for each picture.
 /// Outputs: [n, capacity, 7] of the kept rows, each followed by its candidate's number, then rows of zeros; and
 /// Int32 [n] counts, where capacity + 1 says that more would have been kept.
 struct Nms {
