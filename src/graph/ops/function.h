@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "lobula/tensor.h"
+
 namespace lobula::ops {
 
 /// Each means what ONNX's operator of that name means, unless a comment says otherwise.
@@ -55,6 +57,7 @@ enum class Function : std::uint8_t {
   Where,
 };
 
+using lobula::to_string;  // Or the next line would hide it within this namespace.
 /// The enumerator's own name.
 std::string_view to_string(Function function);
 /// How many earlier values the function takes: 0 to 3.

@@ -1,0 +1,110 @@
+#include "graph/ops/conv.h"
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "graph/ops/rules.h"
+
+namespace lobula::ops {
+namespace {
+
+void check_step(const EpilogueStep& step, Types inputs, const Shape& output) {
+  const std::string_view name = to_string(step.function);
+  if (step.function != Function::Add && step.function != Function::PRelu) {
+    if (arity(step.function) != 1 || step.operand != -1) fail<ModelError>("{} cannot follow a Conv's sum", name);
+    return;
+  }
+  if (step.operand < 0 || step.operand >= std::ssize(inputs))
+    fail<ModelError>("a Conv's {} reads input {} of {}", name, step.operand, inputs.size());
+  require_shape(name, "an operand", inputs[step.operand], step.function == Function::Add ? output : Shape{output[1]});
+}
+
+/// Adds one channel, filtered by its taps, to the sums of one output plane.
+void add_channel(const Window& window, const float* pixels, const Window::Pair& size, const float* taps,
+                 std::span<double> sums, const Window::Pair& output) {
+  const std::int64_t step = window.stride[1];
+  for (std::int64_t ky = 0; ky < window.size[0]; ++ky) {
+    for (std::int64_t kx = 0; kx < window.size[1]; ++kx) {
+      const double weight = taps[ky * window.size[1] + kx];
+      const std::int64_t left = kx * window.dilation[1] - window.pad_before[1];
+      const std::int64_t first = ceil_div(std::max<std::int64_t>(-left, 0), step);
+      const std::int64_t end = std::min(output[1], ceil_div(size[1] - left, step));
+      for (std::int64_t y = 0; y < output[0]; ++y) {
+        const std::int64_t row = y * window.stride[0] + ky * window.dilation[0] - window.pad_before[0];
+        if (row < 0 || row >= size[0]) continue;
+        for (std::int64_t x = first; x < end; ++x)
+          sums[y * output[1] + x] += weight * pixels[row * size[1] + left + x * step];
+      }
+    }
+  }
+}
+
+void apply_step(const EpilogueStep& step, Inputs inputs, std::int64_t plane, std::int64_t filter,
+                std::span<double> sums) {
+  const auto operands = step.operand < 0 ? std::span<const float>() : inputs[step.operand].values<float>();
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    double operand = 0;
+    if (step.function == Function::Add) operand = operands[plane * sums.size() + i];
+    if (step.function == Function::PRelu) operand = operands[filter];
+    sums[i] = apply(step.function, sums[i], operand, step.alpha, step.beta);
+  }
+}
+
+}  // namespace
+
+std::vector<ValueType> Conv::infer(Types inputs) const {
+  if (inputs.size() < 3) require_count(kName, inputs, 3);
+  for (const ValueType& input : inputs) require_type(kName, input, DataType::Float32);
+  require_real(kName, inputs[0], 4);
+  require_real(kName, inputs[1], 4);
+  const Shape& pictures = inputs[0].shape;
+  const std::int64_t channels = pictures[1];
+  const std::int64_t filters = inputs[1].shape[0];
+  if (groups < 1 || channels < 1 || filters < 1 || channels % groups != 0 || filters % groups != 0)
+    fail<ModelError>("{} channels and {} filters do not split into {} groups", channels, filters, groups);
+  const Shape output{pictures[0], filters, window.output_size(0, pictures[2]), window.output_size(1, pictures[3])};
+  require_shape(kName, "weights", inputs[1], {filters, channels / groups, window.size[0], window.size[1]});
+  require_shape(kName, "a bias", inputs[2], {filters});
+  for (const EpilogueStep& step : epilogue) check_step(step, inputs, output);
+  if (split.empty()) return {{DataType::Float32, output}};
+
+  if (groups != 1 || inputs.size() != 3) fail<ModelError>("a Conv with groups or operands has only one output");
+  std::vector<ValueType> parts;
+  std::int64_t left = filters;
+  for (const std::int64_t count : split) {
+    if (count < 1 || count > left) break;
+    left -= count;
+    parts.push_back({DataType::Float32, {output[0], count, output[2], output[3]}});
+  }
+  if (left != 0 || parts.size() != split.size())
+    fail<ModelError>("a Conv's {} filters do not split into {}", filters, to_string(split));
+  return parts;
+}
+
+void Conv::evaluate(Inputs inputs, Outputs outputs) const {
+  const Shape& shape = inputs[0].shape();
+  const auto pixels = inputs[0].values<float>();
+  const auto weights = inputs[1].values<float>();
+  const auto bias = inputs[2].values<float>();
+  const std::int64_t filters = std::ssize(bias);
+  const std::int64_t group_channels = shape[1] / groups;
+  const Window::Pair size{outputs[0].shape()[2], outputs[0].shape()[3]};
+
+  std::vector<double> sums(size[0] * size[1]);
+  for (std::int64_t n = 0; n < shape[0]; ++n) {
+    std::int64_t filter = 0;
+    for (Tensor& output : outputs) {
+      const std::int64_t planes = output.shape()[1];
+      for (std::int64_t plane = n * planes; plane < (n + 1) * planes; ++plane, ++filter) {
+        std::ranges::fill(sums, bias[filter]);
+        const std::int64_t first_channel = n * shape[1] + filter / (filters / groups) * group_channels;
+        for (std::int64_t c = 0; c < group_channels; ++c)
+          add_channel(window, &pixels[(first_channel + c) * shape[2] * shape[3]], {shape[2], shape[3]},
+                      &weights[(filter * group_channels + c) * window.size[0] * window.size[1]], sums, size);
+        for (const EpilogueStep& step : epilogue) apply_step(step, inputs, plane, filter, sums);
+        std::ranges::copy(sums, &output.values<float>()[plane * sums.size()]);
+      }
+    }
+  }
+}
+
+}  // namespace lobula::ops
