@@ -12,6 +12,8 @@ constexpr std::int64_t kWindowPixels = 1 << 20;  // Each size, stride, dilation 
 constexpr std::int64_t kModelFileBytes = (std::int64_t{1} << 31) - 1;  // Protobuf's own limit.
 constexpr std::int64_t kPictureFileBytes = std::int64_t{1} << 30;
 constexpr std::int64_t kPicturePixels = std::int64_t{1} << 28;
+constexpr std::int64_t kJpegScans = 500;
+constexpr std::int64_t kTensorFileBytes = std::int64_t{1} << 33;
 constexpr std::int64_t kBatch = 1024;
 
 }  // namespace lobula::limits
