@@ -23,6 +23,9 @@ struct CompileOptions {
   /// Memory starts as all 0xff (NaN), with guard bytes around each buffer, and run() throws if a step wrote outside
   /// its outputs.
   bool poison_memory = false;
+
+  /// If not 0, each step takes one of its legal tactics by this seed, not the fastest. Sums may round differently.
+  unsigned tactic_seed = 0;
 };
 
 struct StepTime {

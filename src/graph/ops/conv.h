@@ -6,7 +6,8 @@
 
 namespace lobula::ops {
 
-/// Applied to each sum after its bias: an activation, Add or PRelu.
+/// Applied to each sum after its bias: an activation, Add or PRelu. An epilogue has at most one of each of the
+/// last two.
 struct EpilogueStep {
   Function function = Function::Relu;
   float alpha = 0;
