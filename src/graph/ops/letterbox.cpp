@@ -11,13 +11,7 @@ namespace {
 
 constexpr float kOne = 2048;  // Weights are fixed-point numbers with 11 fraction bits.
 
-/// The two source pixels on one axis that a resized pixel blends.
-struct Taps {
-  std::int64_t first = 0;
-  std::int64_t second = 0;
-  int first_weight = 0;
-  int second_weight = 0;
-};
+using Taps = Resizing::Taps;
 
 /// Where a position falls outside the source, OpenCV gives the edge column all the weight, but lets rows keep their
 /// two weights and reads the edge row twice. The two differ in their rounding.
@@ -61,10 +55,7 @@ void check(const Frame& frame, const Letterbox& box) {
 }
 
 void fill_slot(const Letterbox& box, const Frame& frame, std::span<float> slot) {
-  const bool blank = frame.resized_width <= 0 || frame.resized_height <= 0;
-  if (!blank) check(frame, box);
-  const auto columns = taps_along(frame.width, blank ? 0 : frame.resized_width, Edge::OneWeight);
-  const auto rows = taps_along(frame.height, blank ? 0 : frame.resized_height, Edge::TwoWeights);
+  const auto [columns, rows] = box.resizing(frame);
   const std::int64_t area = box.width * box.height;
   for (int c = 0; c < 3; ++c) {
     const auto scaled = [&](int byte) { return (static_cast<float>(byte) - box.mean.at(c)) * box.scale.at(c); };
@@ -80,6 +71,13 @@ void fill_slot(const Letterbox& box, const Frame& frame, std::span<float> slot) 
 }
 
 }  // namespace
+
+Resizing Letterbox::resizing(const Frame& frame) const {
+  if (frame.resized_width <= 0 || frame.resized_height <= 0) return {};
+  check(frame, *this);
+  return {taps_along(frame.width, frame.resized_width, Edge::OneWeight),
+          taps_along(frame.height, frame.resized_height, Edge::TwoWeights)};
+}
 
 std::vector<ValueType> Letterbox::infer(Types inputs) const {
   if (inputs.size() != 1 || inputs[0].type != DataType::UInt8 || inputs[0].shape.size() != 2 ||

@@ -25,6 +25,20 @@ struct Frame {
 };
 static_assert(sizeof(Frame) == 56);
 
+/// The source pixels behind each column and row of a resized picture.
+struct Resizing {
+  /// The two source pixels on one axis that a resized pixel blends. The weights have 11 fraction bits.
+  struct Taps {
+    std::int64_t first = 0;
+    std::int64_t second = 0;
+    int first_weight = 0;
+    int second_weight = 0;
+  };
+
+  std::vector<Taps> columns;
+  std::vector<Taps> rows;
+};
+
 /// Resizes as OpenCV's 8-bit INTER_LINEAR does, pads, and scales to (byte - mean) * scale.
 /// Input: UInt8 [n, sizeof(Frame)]. Output: [n, 3, height, width].
 struct Letterbox {
@@ -36,6 +50,8 @@ struct Letterbox {
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> scale{1, 1, 1};
 
+  /// Empty for a slot that is all padding. Throws InputError for an unsound frame.
+  Resizing resizing(const Frame& frame) const;
   std::vector<ValueType> infer(Types inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;
 };
