@@ -7,6 +7,8 @@ namespace lobula::limits {
 
 constexpr std::int64_t kTensorElements = std::int64_t{1} << 31;
 constexpr std::int64_t kTensorAxes = 12;
+constexpr std::int64_t kComputedConstantElements = 1
+                                                   << 27;  // Of one constant that is larger than what it is made from.
 constexpr std::int64_t kGraphNodes = 100'000;
 constexpr std::int64_t kWindowPixels = 1 << 20;  // Each size, stride, dilation and padding of a filter.
 constexpr std::int64_t kModelFileBytes = (std::int64_t{1} << 31) - 1;  // Protobuf's own limit.

@@ -73,6 +73,11 @@ Values Graph::add_node(const Op& op, Values inputs) {
 
   Values outputs;
   if (constants.size() == inputs.size()) {
+    std::int64_t allowed = limits::kComputedConstantElements;
+    for (const Tensor& constant : constants) allowed += std::ssize(constant);
+    if (element_count(output_types.at(0).shape) > allowed)
+      fail<ModelError>("a computed constant of shape {} is over the limit of {} elements; use a smaller size or batch",
+                       to_string(output_types[0].shape), limits::kComputedConstantElements);
     for (Tensor& result : op.evaluate(constants)) outputs.push_back(add_constant(std::move(result)));
     return outputs;
   }

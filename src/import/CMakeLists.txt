@@ -1,1 +1,15 @@
 lobula_add_layer_sources()
+
+# Only ONNX's schema is used. Its library would reject every file newer than itself.
+find_package(Protobuf REQUIRED)
+find_file(ONNX_SCHEMA onnx/onnx.proto REQUIRED DOC "onnx.proto, from the package libonnx-dev")
+get_filename_component(onnx_schema_folder ${ONNX_SCHEMA} DIRECTORY)
+add_custom_command(
+  OUTPUT onnx.pb.cc onnx.pb.h
+  COMMAND protobuf::protoc --cpp_out=lite:. -I${onnx_schema_folder} ${ONNX_SCHEMA}
+  DEPENDS ${ONNX_SCHEMA})
+add_library(lobula_onnx_schema STATIC onnx.pb.cc)
+target_include_directories(lobula_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(lobula_onnx_schema PRIVATE -O0 -w) # Reading a model is mostly copying its weights.
+target_link_libraries(lobula_onnx_schema PUBLIC protobuf::libprotobuf-lite)
+target_link_libraries(lobula PRIVATE lobula_onnx_schema)
