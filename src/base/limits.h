@@ -17,5 +17,14 @@ constexpr std::int64_t kPicturePixels = std::int64_t{1} << 28;
 constexpr std::int64_t kJpegScans = 500;
 constexpr std::int64_t kTensorFileBytes = std::int64_t{1} << 33;
 constexpr std::int64_t kBatch = 1024;
+constexpr std::int64_t kThreads = 1024;
+constexpr std::int64_t kNetworkSide = 16'384;  // Pixels.
+constexpr std::int64_t kClasses = 1'000'000;
+constexpr std::int64_t kLabelFileBytes = std::int64_t{1} << 26;
+constexpr std::int64_t kMetadataValueBytes = std::int64_t{1} << 24;
+constexpr std::int64_t kMetadataNesting = 32;
+constexpr std::int64_t kDetections = 300;  // For each picture.
+constexpr std::int64_t kPlans = 8;         // For each model.
+constexpr std::int64_t kBenchmarkSeconds = 3600;
 
 }  // namespace lobula::limits

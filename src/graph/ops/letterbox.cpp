@@ -61,7 +61,6 @@ void fill_slot(const Letterbox& box, const Frame& frame, std::span<float> slot) 
     const auto scaled = [&](int byte) { return (static_cast<float>(byte) - box.mean.at(c)) * box.scale.at(c); };
     const std::span<float> plane = slot.subspan(c * area, area);
     std::ranges::fill(plane, scaled(box.fill));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds addresses as numbers, as a GPU needs them.
     const auto* channel =
         reinterpret_cast<const std::uint8_t*>(frame.pixels + frame.channel_offsets.at(box.bgr ? 2 - c : c));
     for (std::int64_t y = 0; y < std::ssize(rows); ++y)

@@ -1,0 +1,58 @@
+// Option structs gain fields at their end, so name the fields that you set: {.device = "cpu", .threads = 2}.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lobula/progress.h"
+
+namespace lobula {
+
+/// In pixels.
+struct Size {
+  int width = 0;
+  int height = 0;
+
+  bool operator==(const Size&) const = default;
+};
+
+/// Such as "640x384", the width first.
+std::string to_string(Size size);
+
+/// How activations and weights are stored. Auto is Fp16 on a GPU that is fast at it, and Fp32 elsewhere.
+enum class Precision : std::uint8_t { Auto, Fp32, Fp16 };
+
+/// "auto", "fp32" or "fp16".
+std::string_view to_string(Precision precision);
+
+struct ModelOptions {
+  /// "auto", "cpu", "cuda", "cuda:N" or "reference". Model::device() says what "auto" took, and why.
+  std::string device = "auto";
+  Precision precision = Precision::Auto;
+  int threads = 0;               ///< On the CPU. 0 for one on each core that the process may use.
+  std::optional<Size> size;      ///< Of the network's input, where the model leaves it open.
+  std::string head;              ///< One of head_names(). By default the model must say which it needs.
+  std::filesystem::path labels;  ///< A text file with one class on each line, in place of the model's own names.
+  bool tune = false;             ///< Time each layer's best few GPU kernels, and keep the winners.
+  int max_batch = 32;            ///< More pictures than this in one call run as several batches.
+  Progress progress;             ///< Kept for the model's life, since a new batch size is compiled on first use.
+};
+
+/// A threshold that is not set has the value in the model's Description.
+struct RunOptions {
+  std::optional<float> conf;  ///< Keep objects that score above this, from 0 to 1.
+  std::optional<float> iou;   ///< Drop a box that overlaps a better one of its class by more than this, from 0 to 1.
+};
+
+/// Throws InputError for options that no model and no machine could take.
+void validate(const ModelOptions& options);
+void validate(const RunOptions& options);
+
+/// The heads that this release has. A head is a family's pre-processing with the meaning of its outputs.
+std::vector<std::string> head_names();
+
+}  // namespace lobula

@@ -1,0 +1,39 @@
+// Each command returns the program's exit status, or throws.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lobula/model.h"
+
+namespace lobula::cli {
+
+constexpr int kSuccess = 0;
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+/// What the command line asks for. Each command reads its own part.
+struct Request {
+  std::string model;
+  ModelOptions options;
+  bool json = false;
+
+  std::vector<std::string> inputs;
+  std::map<std::string, std::filesystem::path> tensors;
+  std::filesystem::path out;
+  RunOptions thresholds;
+  int batch = 1;
+
+  BenchmarkOptions benchmark;
+  std::filesystem::path picture;
+};
+
+int run_pictures(const Request& request);
+int run_tensors(const Request& request);
+int bench(const Request& request);
+int inspect(const Request& request);
+int doctor();
+
+}  // namespace lobula::cli

@@ -1,0 +1,17 @@
+// The command's JSON, each value on one line. Fields may be added, but never changed or removed.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "lobula/model.h"
+
+namespace lobula::cli {
+
+std::string to_json(const std::filesystem::path& picture, const Result& result);
+std::string to_json(const Model& model, const Benchmark& benchmark);
+std::string to_json(const Description& description);
+/// An output of the bare network, and the file that holds it.
+std::string to_json(const TensorInfo& output, const std::filesystem::path& file);
+
+}  // namespace lobula::cli

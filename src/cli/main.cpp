@@ -1,0 +1,166 @@
+// Turns the arguments into a Request. This is the only file that includes CLI11.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "commands.h"
+#include "console.h"
+#include "lobula/error.h"
+
+namespace lobula::cli {
+namespace {
+
+Size parse_size(std::string_view text) {
+  const auto side = [&](std::string_view digits) {
+    int number = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc{} || end != digits.data() + digits.size())
+      throw InputError(fmt::format("--size takes WIDTHxHEIGHT, such as 640x384, not '{}'", text));
+    return number;
+  };
+  const std::size_t x = text.find('x');
+  return {side(text.substr(0, x)), side(x == std::string_view::npos ? text : text.substr(x + 1))};
+}
+
+void add_tensor(Request& request, const std::string& text) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string::npos || equals + 1 == text.size())
+    throw InputError(fmt::format("--tensor takes NAME=FILE.npy, not '{}'; `lobula inspect` lists the names", text));
+  if (!request.tensors.emplace(text.substr(0, equals), text.substr(equals + 1)).second)
+    throw InputError(fmt::format("--tensor gives '{}' twice", text.substr(0, equals)));
+}
+
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& placeholder,
+                      const std::string& help, const std::function<void(const std::string&)>& use) {
+  return command.add_option_function<std::string>(name, use, help)->type_name(placeholder);
+}
+
+/// An option whose values are the to_string() of each choice.
+template <class Enum>
+void add_choice(CLI::App& command, const std::string& name, Enum& target, const std::vector<Enum>& choices,
+                const std::string& help) {
+  std::string list;
+  for (const Enum choice : choices) list += fmt::format("{}{}", list.empty() ? "" : "|", to_string(choice));
+  add_text(command, name, list, help, [=, &target](const std::string& text) {
+    const auto found = std::ranges::find_if(choices, [&](Enum choice) { return to_string(choice) == text; });
+    if (found == choices.end()) throw InputError(fmt::format("{} takes {}, not '{}'", name, list, text));
+    target = *found;
+  });
+}
+
+void add_model_options(CLI::App& command, Request& request) {
+  ModelOptions& options = request.options;
+  std::string heads;
+  for (const std::string& head : head_names()) heads += (heads.empty() ? "" : "|") + head;
+
+  command.add_option("MODEL", request.model, "An ONNX file, or hf:OWNER/REPO[/FILE]")->required()->type_name("");
+  command.add_flag("--json", request.json, "Print JSON");
+  command.add_option("--device", options.device, "auto (the default), cpu, cuda, cuda:N or reference")
+      ->type_name("NAME");
+  add_choice(command, "--precision", options.precision, {Precision::Auto, Precision::Fp32, Precision::Fp16},
+             "By default fp16 on a GPU, and fp32 elsewhere");
+  command.add_option("--threads", options.threads, "CPU threads; by default one for each core")->type_name("N");
+  add_text(command, "--size", "WxH", "The network's input size, where the model leaves it open",
+           [&](const std::string& text) { options.size = parse_size(text); });
+  command.add_option("--head", options.head, "The model's family, where it does not say")->type_name(heads);
+  add_text(command, "--labels", "FILE", "Class names, one on each line",
+           [&](const std::string& text) { options.labels = text; });
+}
+
+void add_tune_flag(CLI::App& command, Request& request) {
+  command.add_flag("--tune", request.options.tune, "Time each layer's best few GPU kernels, and keep the winners");
+}
+
+void add_run_options(CLI::App& command, Request& request) {
+  add_model_options(command, request);
+  add_tune_flag(command, request);
+  auto* inputs = command.add_option("INPUT", request.inputs, "JPEG, PNG or WebP files, or folders of them");
+  inputs->type_name("");
+  auto* conf = command.add_option("--conf", request.thresholds.conf, "Keep objects that score above this");
+  auto* iou = command.add_option("--iou", request.thresholds.iou, "Drop boxes that overlap a better one by more");
+  auto* batch = command.add_option("--batch", request.batch, "Pictures to run at once (default 1)")->type_name("N");
+  auto* out = add_text(command, "--out", "DIR", "Save drawn pictures, or output tensors, here",
+                       [&](const std::string& text) { request.out = text; });
+  const auto add_tensors = [&](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) add_tensor(request, text);
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--tensor", add_tensors, "Run the bare network on these inputs")
+      ->type_name("NAME=FILE.npy")
+      ->needs(out)
+      ->excludes(inputs, conf, iou, batch);
+}
+
+void add_bench_options(CLI::App& command, Request& request) {
+  BenchmarkOptions& options = request.benchmark;
+  add_model_options(command, request);
+  add_tune_flag(command, request);
+  add_text(command, "PICTURE", "", "For the scopes pixels and host; by default 1920x1080 noise",
+           [&](const std::string& text) { request.picture = text; });
+  command.add_option("--batch", options.batch, "Pictures to run at once (default 1)")->type_name("N");
+  add_choice(command, "--scope", options.scope, {Scope::Network, Scope::Pixels, Scope::Host},
+             "Time the bare network (the default), pixels to results on the device, or the same from and to the host");
+  command.add_option("--seconds", options.seconds, "How long to measure (default 2)");
+  command.add_flag("--profile", options.profile, "Also time each step");
+}
+
+/// What is wrong here is wrong for any model, so it counts as wrong usage.
+void check(const Request& request, bool needs_input) {
+  validate(request.options);
+  validate(request.thresholds);
+  validate(request.benchmark);
+  if (needs_input && request.inputs.empty() && request.tensors.empty())
+    throw InputError("run needs a picture, a folder, or --tensor NAME=FILE.npy");
+  if (!request.picture.empty() && request.benchmark.scope == Scope::Network)
+    throw InputError("the scope network takes no picture; use --scope pixels or --scope host");
+}
+
+int run_command_line(int argc, char** argv) {
+  Request request;
+  CLI::App app("Lobula takes a vision model to results, on any NVIDIA GPU or CPU.", "lobula");
+  app.set_version_flag("--version", fmt::format("lobula {}", version()));
+  app.require_subcommand(0, 1);
+  CLI::App& run = *app.add_subcommand("run", "Find objects in pictures, or run the bare network on tensors");
+  CLI::App& timing = *app.add_subcommand("bench", "Time a model");
+  CLI::App& inspection = *app.add_subcommand("inspect", "Describe a model");
+  const CLI::App& survey = *app.add_subcommand("doctor", "Say what this machine offers, and what it lacks");
+  add_run_options(run, request);
+  add_bench_options(timing, request);
+  add_model_options(inspection, request);
+
+  try {
+    app.parse(argc, argv);
+    request.options.max_batch = request.batch;
+    request.options.progress = show_progress;
+    check(request, run.parsed());
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const std::runtime_error& error) {
+    const auto commands = app.get_subcommands();
+    note_error(error.what());
+    note(fmt::format("See `lobula {}--help`.", commands.empty() ? "" : commands[0]->get_name() + " "));
+    return kWrongUsage;
+  }
+
+  if (run.parsed()) return request.tensors.empty() ? run_pictures(request) : run_tensors(request);
+  if (timing.parsed()) return bench(request);
+  if (inspection.parsed()) return inspect(request);
+  if (survey.parsed()) return doctor();
+  note(app.help());
+  return kWrongUsage;
+}
+
+}  // namespace
+}  // namespace lobula::cli
+
+int main(int argc, char** argv) {
+  try {
+    return lobula::cli::run_command_line(argc, argv);
+  } catch (const std::bad_alloc&) {
+    lobula::cli::note_error("out of memory; use a smaller --batch or --size");
+  } catch (const std::exception& error) {
+    lobula::cli::note_error(error.what());
+  }
+  return lobula::cli::kFailure;
+}

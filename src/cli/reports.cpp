@@ -1,0 +1,118 @@
+// The commands that print one report: bench, inspect and doctor.
+#include <fmt/core.h>
+
+#include "commands.h"
+#include "console.h"
+#include "json.h"
+
+namespace lobula::cli {
+namespace {
+
+void print_profile(const std::vector<Benchmark::Step>& steps) {
+  double total = 0;
+  for (const Benchmark::Step& step : steps) total += step.ms;
+  print(fmt::format("\n{:>9} {:>6}  {:<56} {}", "ms", "share", "kernel", "node"));
+  for (const Benchmark::Step& step : steps)
+    print(fmt::format("{:9.4f} {:5.1f}%  {:<56} {}", step.ms, 100 * step.ms / total, step.kernel, step.name));
+  print(fmt::format("{:9.4f}         in {}, each timed on its own", total, count_of(steps.size(), "step")));
+}
+
+void print_head(const HeadInfo& head) {
+  const Preprocessing& pre = head.preprocessing;
+  const bool pads = pre.resize == Preprocessing::Resize::Letterbox;
+  print_field("head", fmt::format("{}: {} classes, {} candidates, at most {} detections", head.name, head.classes,
+                                  head.candidates, head.max_detections));
+  print_field("preprocessing",
+              fmt::format("{}{}, {}, minus ({:g}, {:g}, {:g}), divided by ({:g}, {:g}, {:g})", to_string(pre.resize),
+                          pads ? fmt::format(" on {}", pre.fill) : "", pre.bgr ? "BGR" : "RGB", pre.mean[0],
+                          pre.mean[1], pre.mean[2], 1 / pre.scale[0], 1 / pre.scale[1], 1 / pre.scale[2]));
+  print_field("thresholds", fmt::format("conf {}, iou {}", head.conf, head.iou));
+}
+
+void print_tensors(std::string_view heading, const std::vector<TensorInfo>& tensors) {
+  for (const TensorInfo& tensor : tensors)
+    print_field(heading, fmt::format("{}: {} {}", tensor.name, to_string(tensor.type), to_string(tensor.shape)));
+}
+
+std::string first_labels(const std::vector<std::string>& labels) {
+  constexpr std::size_t kShown = 8;
+  std::string text = fmt::format("{}:", labels.size());
+  for (std::size_t i = 0; i < std::min(labels.size(), kShown); ++i) text += (i == 0 ? " " : ", ") + labels[i];
+  return labels.size() > kShown ? text + ", ..." : text;
+}
+
+}  // namespace
+
+int bench(const Request& request) {
+  BenchmarkOptions options = request.benchmark;
+  Picture picture;
+  if (!request.picture.empty()) {
+    picture = read_picture(request.picture);
+    options.picture = picture.view();
+  }
+  const Model model(request.model, request.options);
+  note_device(model.device());
+  const Benchmark result = model.benchmark(options);
+  if (result.batch != options.batch)
+    note(fmt::format("The batch is {}, a multiple of the one that the model was exported at.", result.batch));
+  if (request.json) {
+    print(to_json(model, result));
+    return kSuccess;
+  }
+  print_field("model", model.description().source);
+  print_field("device", fmt::format("{}, {}", model.device().name, to_string(model.device().precision)));
+  print_field("batch", std::to_string(result.batch));
+  print_field("scope", fmt::format("{}: {}", to_string(result.scope), result.includes));
+  print_field("latency", fmt::format("median {:.3f} ms, p99 {:.3f} ms, least {:.3f} ms, over {} runs after warming up",
+                                     result.median_ms, result.p99_ms, result.min_ms, result.runs));
+  print_field("throughput", fmt::format("{:.1f} images/s", result.images_per_s));
+  if (options.profile) print_profile(result.steps);
+  return kSuccess;
+}
+
+int inspect(const Request& request) {
+  const Description description = describe(request.model, request.options);
+  if (request.json) {
+    print(to_json(description));
+    return kSuccess;
+  }
+  print_field("model", description.source);
+  print_field("task", description.task.empty() ? "unknown" : description.task);
+  if (description.size) print_field("size", to_string(*description.size));
+  if (description.head) {
+    print_head(*description.head);
+  } else {
+    print_field("head", "none: " + description.why_no_head);
+  }
+  print_field("labels", description.labels.empty() ? "none" : first_labels(description.labels));
+  print_tensors("input", description.inputs);
+  print_tensors("output", description.outputs);
+  print_field("parameters", std::to_string(description.parameters));
+  std::string operators;
+  for (const auto& [type, count] : description.operators)
+    operators += fmt::format("{}{} {}", operators.empty() ? "" : ", ", count, type);
+  print_field("operators", operators);
+  for (const auto& [key, value] : description.metadata) print_field("metadata", fmt::format("{}: {:.90}", key, value));
+  return kSuccess;
+}
+
+int doctor() {
+  const Machine machine = survey_machine();
+  print_field("lobula", version());
+  print_field("processor", machine.cpu);
+  print_field("driver", machine.driver_problem.empty() ? "CUDA " + machine.driver_version : machine.driver_problem);
+  print_field("NVRTC", machine.nvrtc_problem.empty() ? machine.nvrtc_version + ", " + machine.nvrtc_path
+                                                     : machine.nvrtc_problem);
+  for (std::size_t i = 0; i < machine.gpus.size(); ++i) {
+    const Machine::Gpu& gpu = machine.gpus[i];
+    print_field(fmt::format("cuda:{}", i),
+                fmt::format("{}, sm_{}, {} MiB", gpu.name, gpu.architecture, gpu.memory_bytes >> 20));
+  }
+  print_field("cache", machine.cache.string());
+  const DeviceInfo& chosen = machine.automatic;
+  print_field("--device auto",
+              fmt::format("{} in {}, because {}", chosen.id, to_string(chosen.precision), chosen.reason));
+  return kSuccess;
+}
+
+}  // namespace lobula::cli

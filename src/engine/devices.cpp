@@ -1,0 +1,79 @@
+#include "engine/devices.h"
+
+#include <charconv>
+
+#include "backend/cpu/backend.h"
+#include "backend/cuda/backend.h"
+#include "backend/reference/backend.h"
+#include "base/fail.h"
+#include "base/files.h"
+
+namespace lobula {
+namespace {
+
+Device open_gpu(int index) { fail<DeviceError>("this build has no back end for cuda:{}; use --device reference", index); }
+
+Device open_cpu(int /*threads*/) { fail<DeviceError>("this build has no CPU back end; use --device reference"); }
+
+Device open_best(int threads) {
+  try {
+    Device gpu = open_gpu(0);
+    gpu.info.reason = "it is the first NVIDIA GPU";
+    return gpu;
+  } catch (const DeviceError& error) {
+    Device cpu = open_cpu(threads);
+    cpu.info.reason = fmt::format("no GPU can be used: {}", error.what());
+    return cpu;
+  }
+}
+
+Device open_named(const ModelOptions& options) {
+  if (const std::optional<int> index = gpu_index(options.device)) return open_gpu(*index);
+  if (options.device == "cpu") return open_cpu(options.threads);
+  if (options.device == "reference") return {reference::open_backend(), {.id = "reference"}};
+  return open_best(options.threads);
+}
+
+}  // namespace
+
+std::optional<int> gpu_index(std::string_view device) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (device == "cuda") return 0;
+  if (!device.starts_with(kPrefix)) return std::nullopt;
+  int index = -1;
+  const char* end = device.data() + device.size();
+  if (std::from_chars(device.data() + kPrefix.size(), end, index).ptr != end || index < 0) return std::nullopt;
+  return index;
+}
+
+Device open_device(const ModelOptions& options) {
+  Device device = open_named(options);
+  DeviceInfo& info = device.info;
+  info.name = device.backend->name();
+  info.precision = options.precision;
+  if (info.precision == Precision::Auto)
+    info.precision = device.backend->default_precision() == DataType::Float16 ? Precision::Fp16 : Precision::Fp32;
+  if (info.precision == Precision::Fp16 && !gpu_index(info.id))
+    fail<DeviceError>("fp16 needs a GPU, but the device is {}; use --precision fp32{}", info.name,
+                      info.reason.empty() ? " or --device cuda" : ", since " + info.reason);
+  return device;
+}
+
+std::string_view version() { return LOBULA_VERSION; }
+
+Machine survey_machine() {
+  const cuda::Survey survey;
+  Machine machine{.cpu = open_cpu(0).backend->name(),
+                  .driver_version = survey.driver_version,
+                  .driver_problem = survey.driver_problem,
+                  .nvrtc_version = survey.nvrtc_version,
+                  .nvrtc_path = survey.nvrtc_path,
+                  .nvrtc_problem = survey.nvrtc_problem,
+                  .cache = cache_directory(),
+                  .automatic = open_device({}).info};
+  for (const cuda::Survey::Gpu& gpu : survey.gpus)
+    machine.gpus.push_back({gpu.name, gpu.architecture, gpu.memory_bytes});
+  return machine;
+}
+
+}  // namespace lobula

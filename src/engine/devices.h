@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/backend.h"
+#include "lobula/machine.h"
+
+namespace lobula {
+
+struct Device {
+  std::unique_ptr<Backend> backend;
+  DeviceInfo info;
+};
+
+/// The GPU's number in "cuda" or "cuda:N", and nothing for any other text.
+std::optional<int> gpu_index(std::string_view device);
+
+/// Opens the device that valid options name. Throws DeviceError if it is missing, or lacks the precision.
+Device open_device(const ModelOptions& options);
+
+}  // namespace lobula

@@ -1,0 +1,35 @@
+#include "lobula/model.h"
+
+#include "engine/engine.h"
+#include "import/import.h"
+
+namespace lobula {
+
+Description describe(const std::string& source, const ModelOptions& options) {
+  validate(options);
+  return describe_network(import_network(source, options.progress), options).description;
+}
+
+Model::Model(const std::string& source, const ModelOptions& options) {
+  validate(options);
+  Device device = open_device(options);  // First, so that a missing GPU is not found only after a long download.
+  engine_ = std::make_shared<const Engine>(import_network(source, options.progress), std::move(device), options);
+}
+
+const Description& Model::description() const { return engine_->description(); }
+
+const DeviceInfo& Model::device() const { return engine_->device(); }
+
+Result Model::run(const PictureView& picture, const RunOptions& options) const {
+  return std::move(engine_->run({&picture, 1}, options).front());
+}
+
+std::vector<Result> Model::run(std::span<const PictureView> pictures, const RunOptions& options) const {
+  return engine_->run(pictures, options);
+}
+
+NamedTensors Model::run_network(const NamedTensors& inputs) const { return engine_->run_network(inputs); }
+
+Benchmark Model::benchmark(const BenchmarkOptions& options) const { return engine_->benchmark(options); }
+
+}  // namespace lobula

@@ -1,0 +1,54 @@
+#include "lobula/options.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "engine/devices.h"
+
+namespace lobula {
+namespace {
+
+void require_within(std::string_view what, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
+  if (value < lowest || value > highest)
+    fail<InputError>("{} must be from {} to {}, not {}", what, lowest, highest, value);
+}
+
+void require_fraction(std::string_view what, std::optional<float> value) {
+  const bool valid = !value || (*value >= 0 && *value <= 1);  // NaN is neither.
+  if (!valid) fail<InputError>("{} must be from 0 to 1, not {}", what, *value);
+}
+
+}  // namespace
+
+std::string to_string(Size size) { return fmt::format("{}x{}", size.width, size.height); }
+
+std::string_view to_string(Precision precision) {
+  constexpr std::array kNames{"auto", "fp32", "fp16"};
+  return kNames.at(static_cast<std::size_t>(precision));
+}
+
+void validate(const ModelOptions& options) {
+  const std::string& device = options.device;
+  if (device != "auto" && device != "cpu" && device != "reference" && !gpu_index(device))
+    fail<InputError>("there is no device '{}'; use auto, cpu, cuda, cuda:N or reference", device);
+  if (const auto heads = head_names(); !options.head.empty() && std::ranges::count(heads, options.head) == 0) {
+    std::string list;
+    for (const std::string& head : heads) list += (list.empty() ? "" : ", ") + head;
+    fail<InputError>("there is no head '{}'; use one of {}", options.head, list);
+  }
+  require_within("the number of threads", options.threads, 0, limits::kThreads);
+  require_within("the batch", options.max_batch, 1, limits::kBatch);
+  if (options.size) {
+    require_within("the network's width", options.size->width, 1, limits::kNetworkSide);
+    require_within("the network's height", options.size->height, 1, limits::kNetworkSide);
+  }
+}
+
+void validate(const RunOptions& options) {
+  require_fraction("the threshold conf", options.conf);
+  require_fraction("the threshold iou", options.iou);
+}
+
+}  // namespace lobula

@@ -1,0 +1,74 @@
+#include "engine/tensor_inputs.h"
+
+#include <algorithm>
+
+#include "base/dispatch.h"
+#include "base/fail.h"
+#include "base/limits.h"
+
+namespace lobula {
+namespace {
+
+std::string list_inputs(const Network& network) {
+  std::string text;
+  for (const NetworkPort& port : network.inputs)
+    text +=
+        fmt::format("{}'{}' ({} {})", text.empty() ? "" : ", ", port.name, to_string(port.type), to_string(port.shape));
+  return text;
+}
+
+void check_names_and_types(const Network& network, const NamedTensors& inputs) {
+  for (const auto& [name, tensor] : inputs) {
+    const auto port = std::ranges::find(network.inputs, name, &NetworkPort::name);
+    if (port == network.inputs.end())
+      fail<InputError>("{} has no input '{}'; it takes {}", network.source, name, list_inputs(network));
+    if (tensor.type() != port->type && !(is_floating(tensor.type()) && is_floating(port->type)))
+      fail<InputError>("{}: the input '{}' takes {}, not {}; convert the tensor", network.source, name,
+                       to_string(port->type), to_string(tensor.type()));
+  }
+  for (const NetworkPort& port : network.inputs)
+    if (!inputs.contains(port.name))
+      fail<InputError>("{}: the input '{}' is missing; it takes {}", network.source, port.name, list_inputs(network));
+}
+
+/// How many times the first input holds the batch that the model fixes; 1 where it fixes none.
+std::int64_t count_copies(const Network& network, const NamedTensors& inputs) {
+  if (network.inputs.empty()) return 1;
+  const Shape& declared = network.inputs[0].shape;
+  const Shape& given = inputs.at(network.inputs[0].name).shape();
+  if (declared.empty() || given.empty() || declared[0] <= 0) return 1;
+  return std::max<std::int64_t>(given[0] / declared[0], 1);
+}
+
+/// The shape of one copy's share of a tensor, if it fits the declared one.
+std::optional<Shape> share_of(Shape shape, std::int64_t copies, const Shape& declared) {
+  if (copies > 1) {
+    if (shape.empty() || shape[0] % copies != 0) return std::nullopt;
+    shape[0] /= copies;
+    if (declared.empty() && shape == Shape{1}) shape.clear();
+  }
+  const auto fits = [](std::int64_t size, std::int64_t wanted) { return wanted < 0 || size == wanted; };
+  return std::ranges::equal(shape, declared, fits) ? std::optional(shape) : std::nullopt;
+}
+
+}  // namespace
+
+PlanKey plan_key_for(const Network& network, const NamedTensors& inputs) {
+  check_names_and_types(network, inputs);
+  PlanKey key{.copies = count_copies(network, inputs)};
+  if (key.copies > limits::kBatch)
+    fail<InputError>("a batch of {} is over the limit of {}; run it in parts", key.copies, limits::kBatch);
+  for (const NetworkPort& port : network.inputs) {
+    const Shape& given = inputs.at(port.name).shape();
+    const std::optional<Shape> share = share_of(given, key.copies, port.shape);
+    if (!share)
+      fail<InputError>(
+          "{}: the input '{}' takes the shape {}, not {}; only the first axis may grow, by one whole factor for all "
+          "inputs",
+          network.source, port.name, to_string(port.shape), to_string(given));
+    key.input_shapes.push_back(*share);
+  }
+  return key;
+}
+
+}  // namespace lobula
