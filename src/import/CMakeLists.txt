@@ -13,3 +13,9 @@ target_include_directories(lobula_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINA
 target_compile_options(lobula_onnx_schema PRIVATE -O0 -w) # Reading a model is mostly copying its weights.
 target_link_libraries(lobula_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 target_link_libraries(lobula PRIVATE lobula_onnx_schema)
+
+# libcurl is loaded at the first download, so only its header is needed here.
+find_package(CURL REQUIRED)
+find_package(nlohmann_json REQUIRED)
+target_include_directories(lobula SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+target_link_libraries(lobula PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

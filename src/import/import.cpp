@@ -1,13 +1,29 @@
 #include "import/import.h"
 
 #include "import/foreign.h"
+#include "import/hub/hub.h"
 #include "import/onnx/reader.h"
+#include "import/transformers/folder.h"
 
 namespace lobula {
+namespace {
 
-Network import_network(const std::string& source, const Progress& /*progress*/) {
-  refuse_foreign_file(source);
-  return read_onnx(source);
+Network read_local(const std::filesystem::path& path, const NeedsFile& needs_file = {}) {
+  if (std::error_code absent; is_directory(path, absent) || transformers::is_model_file(path))
+    return transformers::read_folder(path);
+  refuse_foreign_file(path);
+  return read_onnx(path, needs_file);
+}
+
+}  // namespace
+
+Network import_network(const std::string& source, const Progress& progress) {
+  constexpr std::string_view kHubPrefix = "hf:";
+  if (!source.starts_with(kHubPrefix)) return read_local(source);
+  const hub::CachedModel model = hub::fetch_model(source.substr(kHubPrefix.size()), progress);
+  Network network = read_local(model.path, model.fetch_beside);
+  network.source = source;
+  return network;
 }
 
 }  // namespace lobula

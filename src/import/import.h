@@ -7,7 +7,8 @@
 
 namespace lobula {
 
-/// Reads a model from a file, recognised by its content, or from "hf:OWNER/REPO[/FILE]".
+/// Reads a model from a file, recognised by its content, from a folder saved by transformers, or from
+/// "hf:OWNER/REPO[/FILE]".
 Network import_network(const std::string& source, const Progress& progress = {});
 
 }  // namespace lobula

@@ -9,6 +9,7 @@
 #include "base/dispatch.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "import/bfloat.h"
 #include "import/context.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/external_data.h"
@@ -68,11 +69,7 @@ Tensor read_tensor(const onnx::TensorProto& proto, const Path& model) {
   // A file may hold any byte, which a bool may not.
   if (type == DataType::Bool) return read_elements(proto, DataType::UInt8, model).cast(type);
   if (proto.data_type() != onnx::TensorProto::BFLOAT16) return read_elements(proto, type, model);
-  const Tensor upper_halves = read_elements(proto, DataType::Float16, model);
-  Tensor tensor(type, upper_halves.shape());
-  std::ranges::transform(upper_halves.values<Half>(), tensor.values<float>().begin(),
-                         [](Half half) { return std::bit_cast<float>(std::uint32_t{half.bits} << 16); });
-  return tensor;
+  return widen_bfloats(read_elements(proto, DataType::Float16, model));
 }
 
 NetworkPort read_port(const onnx::ValueInfoProto& proto) {
@@ -158,13 +155,26 @@ onnx::ModelProto parse_model(const Path& path) {
                    bytes.size());
 }
 
-Network read_model(const Path& path) {
+void announce_external_data(const onnx::GraphProto& graph, const NeedsFile& needs_file) {
+  std::set<std::string> locations;
+  const auto note = [&](const onnx::TensorProto& tensor) {
+    if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
+      locations.insert(to_map(tensor.external_data())["location"]);
+  };
+  for (const auto& weight : graph.initializer()) note(weight);
+  for (const auto& node : graph.node())
+    for (const auto& attribute : node.attribute()) note(attribute.t());
+  for (const std::string& location : locations) needs_file(location);
+}
+
+Network read_model(const Path& path, const NeedsFile& needs_file) {
   onnx::ModelProto model = parse_model(path);
   onnx::GraphProto& graph = *model.mutable_graph();
   if (graph.node_size() > limits::kGraphNodes)
     fail<ModelError>("its {} nodes are over the limit of {}; simplify the model", graph.node_size(),
                      limits::kGraphNodes);
   if (graph.sparse_initializer_size() > 0) fail<ModelError>("has sparse weights; export the model with dense ones");
+  if (needs_file) announce_external_data(graph, needs_file);
 
   Network network{.source = path.string(), .metadata = to_map(model.metadata_props())};
   for (const auto& opset : model.opset_import())
@@ -185,8 +195,8 @@ Network read_model(const Path& path) {
 
 }  // namespace
 
-Network read_onnx(const Path& path) {
-  return in_context(path.string(), [&] { return read_model(path); });
+Network read_onnx(const Path& path, const NeedsFile& needs_file) {
+  return in_context(path.string(), [&] { return read_model(path, needs_file); });
 }
 
 Tensor read_onnx_tensor(const Path& path) {
