@@ -1,0 +1,121 @@
+// Windows over each channel alone: depthwise convolution and pooling.
+#include <limits>
+
+#include "backend/cpu/kernels/epilogue.h"
+#include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/slider.h"
+#include "graph/ops/pool.h"
+
+namespace lobula::cpu {
+namespace {
+
+class Depthwise final : public Kernel {
+ public:
+  Depthwise(const Step& step, const ops::Conv& conv, Preparation& preparation)
+      : slider_(step, conv.window, {.channels = conv.groups}, preparation),
+        output_(step.outputs[0], preparation),
+        epilogue_(step, preparation),
+        window_{.kind = ChannelWindow::Kind::Weighted, .channels = conv.groups},
+        tactic_(describe_conv(step)) {
+    const Tensor weights = preparation.program().constant(step.inputs[1]);
+    const Tensor bias = preparation.program().constant(step.inputs[2]);
+    const Index lanes = preparation.routines().lanes;
+    const Index taps = conv.window.size[0] * conv.window.size[1];
+    float* packed = preparation.allocate(round_up(conv.groups, lanes) * (taps + 1));
+    for (Index channel = 0; channel < conv.groups; ++channel) {
+      float* to = packed + channel / lanes * lanes * (taps + 1) + channel % lanes;
+      to[0] = bias.values<float>()[channel];
+      for (Index tap = 0; tap < taps; ++tap) to[(tap + 1) * lanes] = weights.values<float>()[channel * taps + tap];
+    }
+    window_.weights = packed;
+  }
+
+  void run(const Workspace& workspace) const override {
+    const std::vector<Pass> passes = epilogue_.passes(workspace);
+    const Sink sink{output_.in(workspace), passes};
+    workspace.for_each(slider_.tasks(), [&](Index task, float* scratch) {
+      const Slider::Block block = slider_.block(task, workspace, scratch);
+      workspace.routines.slide(block.patches, window_, sink, block.place);
+    });
+  }
+
+  std::string tactic() const override { return tactic_; }
+  Index scratch_floats() const override { return slider_.scratch_floats(); }
+
+ private:
+  Slider slider_;
+  PicturesView output_;
+  Epilogue epilogue_;
+  ChannelWindow window_;
+  std::string tactic_;
+};
+
+/// For each position along an axis, how many of the window's taps an average counts.
+std::vector<float> counted_taps(const ops::Pool& pool, int axis, Index inputs, Index outputs) {
+  const ops::Window& window = pool.window;
+  const bool padded = pool.kind == ops::Pool::Kind::PaddedAverage;
+  const Index low = padded ? -window.pad_before.at(axis) : 0;
+  const Index high = inputs + (padded ? window.pad_after.at(axis) : 0);
+  std::vector<float> counts(outputs);
+  for (Index i = 0; i < outputs; ++i) {
+    for (Index tap = 0; tap < window.size.at(axis); ++tap) {
+      const Index at = i * window.stride.at(axis) - window.pad_before.at(axis) + tap * window.dilation.at(axis);
+      if (at >= low && at < high) ++counts[i];
+    }
+  }
+  return counts;
+}
+
+class Pooling final : public Kernel {
+ public:
+  Pooling(const Step& step, const ops::Pool& pool, Preparation& preparation)
+      : averages_(pool.kind != ops::Pool::Kind::Max),
+        channels_(step.outputs[0].shape[1]),
+        slider_(step, pool.window,
+                {.padding = averages_ ? 0 : -std::numeric_limits<float>::infinity(), .channels = channels_},
+                preparation),
+        output_(step.outputs[0], preparation),
+        row_taps_(counted_taps(pool, 0, step.inputs[0].shape[2], step.outputs[0].shape[2])),
+        column_taps_(counted_taps(pool, 1, step.inputs[0].shape[3], step.outputs[0].shape[3])) {}
+
+  void run(const Workspace& workspace) const override {
+    const Sink sink{output_.in(workspace)};
+    workspace.for_each(slider_.tasks(), [&](Index task, float* scratch) {
+      const auto [place, patches, panels] = slider_.block(task, workspace, scratch);
+      float* scales = scratch + slider_.scratch_floats();
+      for (Index i = 0; averages_ && i < patches.count; ++i)
+        scales[i] =
+            1 / std::max(row_taps_[place.y + i / patches.columns] * column_taps_[place.x + i % patches.columns], 1.0F);
+      const auto kind = averages_ ? ChannelWindow::Kind::Mean : ChannelWindow::Kind::Max;
+      workspace.routines.slide(patches, {.kind = kind, .channels = channels_, .scales = scales}, sink, place);
+    });
+  }
+
+  Index scratch_floats() const override { return slider_.scratch_floats() + slider_.most_pixels(); }
+
+ private:
+  bool averages_;
+  Index channels_;
+  Slider slider_;
+  PicturesView output_;
+  std::vector<float> row_taps_;
+  std::vector<float> column_taps_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_depthwise(const Step& step, Preparation& preparation) {
+  const ops::Conv* conv = conv_of_constants(step, preparation);
+  if (conv == nullptr || conv->groups == 1 || conv->groups != step.inputs[0].shape[1] ||
+      conv->groups != step.outputs[0].shape[1] || !Slider::suits(step, conv->window))
+    return nullptr;
+  return std::make_unique<Depthwise>(step, *conv, preparation);
+}
+
+std::unique_ptr<Kernel> make_pool(const Step& step, Preparation& preparation) {
+  const auto* pool = step.op.as<ops::Pool>();
+  if (pool == nullptr || !Slider::suits(step, pool->window)) return nullptr;
+  return std::make_unique<Pooling>(step, *pool, preparation);
+}
+
+}  // namespace lobula::cpu

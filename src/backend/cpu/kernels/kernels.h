@@ -1,0 +1,25 @@
+#pragma once
+
+#include "backend/cpu/kernel.h"
+
+namespace lobula::cpu {
+
+// Each is offered steps that have one Float32 output and no empty input, and returns null for those it does not take.
+
+std::unique_ptr<Kernel> make_winograd(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_depthwise(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_conv(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_pool(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_matmul(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_attention(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_map(const Step& step, Preparation& preparation);
+/// Softmax, SoftmaxMean, Normalize and Reduce.
+std::unique_ptr<Kernel> make_along_axis(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_resample(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_letterbox(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_decode_boxes(const Step& step, Preparation& preparation);
+
+/// Takes any step: it gathers the inputs into dense tensors, evaluates the operator, and scatters the results.
+std::unique_ptr<Kernel> make_by_definition(const Step& step, Preparation& preparation);
+
+}  // namespace lobula::cpu

@@ -1,0 +1,162 @@
+// The matrix product behind every dense convolution: pixels times a panel of filters. Part of routines.cpp.
+// Each sum starts from its bias and takes its terms in order, so it does not depend on the tile that it falls in.
+
+namespace lobula::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Index kMaxTilePixels = 12;
+
+/// As many as the registers hold sums for, and addresses.
+constexpr Index tile_pixels(Index vectors) {
+  if (vectors == 1) return kMaxTilePixels;
+  return vectors == kPanelVectors ? 6 : 8;
+}
+
+/// Yields the address of each pixel's patch in turn.
+class PatchWalk {
+ public:
+  explicit PatchWalk(const Patches& patches)
+      : at_(patches.data),
+        pixel_step_(patches.pixel_step),
+        wrap_(patches.row_step - patches.columns * patches.pixel_step),
+        columns_(patches.columns),
+        left_(patches.columns) {}
+
+  const float* next() {
+    if (left_ == 0) {
+      at_ += wrap_;
+      left_ = columns_;
+    }
+    --left_;
+    return std::exchange(at_, at_ + pixel_step_);
+  }
+
+ private:
+  const float* at_;
+  Index pixel_step_;
+  Index wrap_;
+  Index columns_;
+  Index left_;
+};
+
+/// What the tiles of one panel have in common.
+struct Product {
+  std::span<const Index> runs;
+  Index run_length = 0;
+  const float* weights = nullptr;
+  const float* bias = nullptr;
+  /// Between them, the tiles fetch the next panel, which follows this one, so that its first tile need not wait.
+  std::uintptr_t prefetch = 0;
+  Index prefetch_step = 0;  ///< In bytes, for each term of a sum.
+};
+
+template <int Pixels, int Vectors>
+void multiply_tile(Product& product, const float* const* patches, float* result, Index result_step) {
+  Vector sums[Pixels][Vectors];
+  const float* pixels[Pixels];
+  LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
+    pixels[p] = patches[p];
+    LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) sums[p][v] = load(product.bias + v * kLanes);
+  }
+  const float* weights = product.weights;
+  std::uintptr_t prefetch = product.prefetch;
+  const Index prefetch_step = product.prefetch_step;
+  const Index* run = product.runs.data();
+  const Index* const last_run = run + product.runs.size();
+  do {
+    Index k = *run;
+    const Index end = k + product.run_length;
+    do {
+      Vector filters[Vectors];
+      LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) filters[v] = load(weights + v * kLanes);
+      weights += Vectors * kLanes;
+      if constexpr (Vectors > 1) {
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        prefetch += prefetch_step;
+      }
+      LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
+        const Vector x = splat(pixels[p][k]);
+        LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) sums[p][v] = hn::MulAdd(x, filters[v], sums[p][v]);
+      }
+    } while (++k != end);
+  } while (++run != last_run);
+  product.prefetch = prefetch;
+  LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
+    LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) store(sums[p][v], result + p * result_step + v * kLanes);
+  }
+}
+
+using TileRoutine = void (*)(Product&, const float* const*, float*, Index);
+using TileRoutines = std::array<TileRoutine, kMaxTilePixels>;
+
+template <int Vectors, int... Lesser>
+constexpr TileRoutines tile_routines(std::integer_sequence<int, Lesser...> /*pixels*/) {
+  return {multiply_tile<Lesser + 1, Vectors>...};
+}
+
+template <int... Lesser>
+constexpr std::array<TileRoutines, kPanelVectors> all_tile_routines(std::integer_sequence<int, Lesser...> /*vectors*/) {
+  return {tile_routines<Lesser + 1>(std::make_integer_sequence<int, tile_pixels(Lesser + 1)>())...};
+}
+
+/// As [vectors - 1][pixels - 1].
+constexpr auto kTileRoutines = all_tile_routines(std::make_integer_sequence<int, kPanelVectors>());
+constexpr std::array<float, kPanelFloats> kNoBias{};
+
+/// Cuts pixels into tiles whose sizes differ by one at most, since a tile of few pixels is slow.
+class Tiling {
+ public:
+  Tiling(Index pixels, Index filters)
+      : vectors_(ceil_div(filters, kLanes)),
+        count_(ceil_div(pixels, tile_pixels(vectors_))),
+        size_(pixels / count_),
+        larger_(pixels % count_),
+        prefetch_step_(ceil_div(width() * Index{sizeof(float)}, count_)) {}
+
+  Index count() const { return count_; }
+  Index size(Index tile) const { return tile < larger_ ? size_ + 1 : size_; }
+  /// The floats in a row of the panel.
+  Index width() const { return vectors_ * kLanes; }
+  TileRoutine routine(Index tile) const { return kTileRoutines[vectors_ - 1][size(tile) - 1]; }
+
+  Product product(std::span<const Index> runs, Index run_length, const float* weights, const float* bias) const {
+    const float* next_panel = weights + std::ssize(runs) * run_length * width();
+    return {runs,
+            run_length,
+            weights,
+            bias != nullptr ? bias : kNoBias.data(),
+            reinterpret_cast<std::uintptr_t>(next_panel),
+            prefetch_step_};
+  }
+
+ private:
+  Index vectors_;
+  Index count_;
+  Index size_;
+  Index larger_;
+  Index prefetch_step_;
+};
+
+void multiply(const Patches& patches, const Panel& panel, const Sink& sink, const Place& place) {
+  const Tiling tiling(patches.count, panel.filters);
+  Product product = tiling.product(patches.runs, patches.run_length, panel.weights, panel.bias);
+  const bool straight_to_output = sink.passes.empty() && panel.filters == tiling.width();
+  HWY_ALIGN float sums[kMaxTilePixels * kPanelFloats];
+  const float* pixels[kMaxTilePixels];
+  PatchWalk walk(patches);
+  Place here = place;
+  for (Index tile = 0; tile < tiling.count(); ++tile) {
+    const Index size = tiling.size(tile);
+    for (Index p = 0; p < size; ++p) pixels[p] = walk.next();
+    if (straight_to_output) {
+      tiling.routine(tile)(product, pixels, sink.output.at(here), sink.output.pixel_step);
+    } else {
+      tiling.routine(tile)(product, pixels, sums, kPanelFloats);
+      finish({sums, 0, 1, size, panel.filters}, sink, here);
+    }
+    here.x += size;
+  }
+}
+
+}  // namespace
+}  // namespace lobula::cpu::HWY_NAMESPACE

@@ -1,0 +1,116 @@
+// Routines that work along each row of a matrix. Part of routines.cpp.
+
+namespace lobula::cpu::HWY_NAMESPACE {
+namespace {
+
+// Each of these returns its result in every lane.
+
+HWY_INLINE Vector highest(const float* x, Index count) {
+  Vector best = splat(-kInfinity);
+  for (Index i = 0; i < count; i += kLanes) best = hn::Max(first_or(count - i, load(x + i), best), best);
+  return hn::MaxOfLanes(kFloats, best);
+}
+
+HWY_INLINE Vector lowest(const float* x, Index count) {
+  Vector best = splat(kInfinity);
+  for (Index i = 0; i < count; i += kLanes) best = hn::Min(first_or(count - i, load(x + i), best), best);
+  return hn::MinOfLanes(kFloats, best);
+}
+
+/// The sum of term(i), which gives the terms from i on. Summing stretches apart keeps the error of long rows small.
+template <class Term>
+HWY_INLINE Vector sum_of(Index count, Term term) {
+  constexpr Index kStretch = 128 * kLanes;
+  Vector total = splat(0);
+  for (Index first = 0; first < count; first += kStretch) {
+    Vector sum = splat(0);
+    for (Index i = first; i < std::min(count, first + kStretch); i += kLanes)
+      sum = sum + first_or(count - i, term(i), splat(0));
+    total = total + sum;
+  }
+  return hn::SumOfLanes(kFloats, total);
+}
+
+HWY_INLINE Vector total(const float* x, Index count) {
+  return sum_of(count, [=](Index i) HWY_ATTR { return load(x + i); });
+}
+
+/// `scale` must be positive.
+void softmax(Index rows, Index columns, const Strided<const float>& x, float scale, const Strided<float>& result) {
+  for (Index y = 0; y < rows; ++y) {
+    const float* from = x.data + y * x.row_step;
+    float* to = result.data + y * result.row_step;
+    const Vector top = highest(from, columns);
+    const Vector sum = sum_of(columns, [=](Index i) HWY_ATTR {
+      const Vector power = quick_exp((load(from + i) - top) * splat(scale));
+      store_first(columns - i, power, to + i);
+      return power;
+    });
+    const Vector share = splat(1) / sum;
+    for (Index i = 0; i < columns; i += kLanes) store_first(columns - i, load(to + i) * share, to + i);
+  }
+}
+
+void softmax_mean(Index rows, Index columns, const Strided<const float>& x, const float* weights, float* result) {
+  // The tops first, in a loop of their own: two short chains of dependent steps overlap better than one long one.
+  for (Index y = 0; y < rows; ++y) result[y] = hn::GetLane(highest(x.data + y * x.row_step, columns));
+  for (Index y = 0; y < rows; ++y) {
+    const float* from = x.data + y * x.row_step;
+    Vector sum = splat(0);
+    Vector weighted = splat(0);
+    for (Index i = 0; i < columns; i += kLanes) {
+      const Vector power = quick_exp(load(from + i) - splat(result[y]));
+      sum = sum + first_or(columns - i, power, splat(0));
+      weighted = weighted + first_or(columns - i, power * load(weights + i), splat(0));
+    }
+    result[y] = hn::GetLane(hn::SumOfLanes(kFloats, weighted)) / hn::GetLane(hn::SumOfLanes(kFloats, sum));
+  }
+}
+
+void standardise(Index rows, Index columns, const Strided<const float>& x, float epsilon,
+                 const Strided<float>& result) {
+  const Vector count = splat(static_cast<float>(columns));
+  for (Index y = 0; y < rows; ++y) {
+    const float* from = x.data + y * x.row_step;
+    float* to = result.data + y * result.row_step;
+    // Measured from one of its elements, a row that is far from zero loses no digits to its mean.
+    const Vector origin = splat(*from);
+    const Vector mean = sum_of(columns, [=](Index i) HWY_ATTR { return load(from + i) - origin; }) / count;
+    const auto centred = [=](Index i) HWY_ATTR { return load(from + i) - origin - mean; };
+    const Vector variance = sum_of(columns, [=](Index i) HWY_ATTR { return centred(i) * centred(i); }) / count;
+    const Vector scale = splat(1) / hn::Sqrt(variance + splat(epsilon));
+    for (Index i = 0; i < columns; i += kLanes) store_first(columns - i, centred(i) * scale, to + i);
+  }
+}
+
+void reduce(Index rows, Index columns, const Strided<const float>& x, ops::Reduce::Kind kind, float* result) {
+  using enum ops::Reduce::Kind;
+  for (Index y = 0; y < rows; ++y) {
+    const float* from = x.data + y * x.row_step;
+    switch (kind) {
+      case Max: result[y] = hn::GetLane(highest(from, columns)); break;
+      case Min: result[y] = hn::GetLane(lowest(from, columns)); break;
+      case Mean: result[y] = hn::GetLane(total(from, columns)) / static_cast<float>(columns); break;
+      default: result[y] = hn::GetLane(total(from, columns));
+    }
+  }
+}
+
+void find_best(Index rows, Index columns, const Strided<const float>& x, float* best, float* column) {
+  for (Index y = 0; y < rows; ++y) {
+    const float* from = x.data + y * x.row_step;
+    const Vector top = highest(from, columns);
+    // Lanes past the end may match too, but they lose to any column before them.
+    Vector first = splat(kInfinity);
+    for (Index i = 0; i < columns; i += kLanes) {
+      const Vector numbers = hn::Iota(kFloats, 0) + splat(static_cast<float>(i));
+      first = hn::Min(first, hn::IfThenElse(load(from + i) == top, numbers, first));
+    }
+    const float found = hn::GetLane(hn::MinOfLanes(kFloats, first));
+    column[y] = found < static_cast<float>(columns) ? found : 0;  // None matches in a row of NaN.
+    best[y] = from[static_cast<Index>(column[y])];
+  }
+}
+
+}  // namespace
+}  // namespace lobula::cpu::HWY_NAMESPACE

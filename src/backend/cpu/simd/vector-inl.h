@@ -1,0 +1,60 @@
+// The vector of floats that the routines are written in. Part of routines.cpp.
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define LOBULA_UNROLL _Pragma("GCC unroll 16")
+
+namespace lobula::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::RebindToSigned<hn::ScalableTag<float>> kIntegers;
+using Vector = decltype(hn::Zero(kFloats));
+using Integers = decltype(hn::Zero(kIntegers));
+
+constexpr Index kLanes = sizeof(Vector) / sizeof(float);
+static_assert(kLanes <= kMaxLanes);
+
+#if HWY_TARGET == HWY_AVX3
+constexpr std::string_view kName = "AVX-512";
+constexpr int kRegisters = 32;
+#elif HWY_TARGET == HWY_AVX2
+constexpr std::string_view kName = "AVX2";
+constexpr int kRegisters = 16;
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR
+constexpr std::string_view kName = "NEON";
+constexpr int kRegisters = 32;
+#else
+constexpr std::string_view kName = "portable";
+constexpr int kRegisters = 16;
+#endif
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
+
+/// Stores the first `count` lanes, or all if there are no more than that.
+HWY_INLINE void store_first(Index count, Vector value, float* to) {
+  if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && HWY_MAJOR >= 1
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+#else
+  float lanes[kLanes];
+  store(value, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+#endif
+}
+
+/// The first `count` lanes of `value`, then those of `rest`.
+HWY_INLINE Vector first_or(Index count, Vector value, Vector rest) {
+  return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, count), value, rest);
+}
+
+/// a * x + y
+HWY_INLINE Vector scaled_sum(float a, Vector x, Vector y) { return hn::MulAdd(splat(a), x, y); }
+
+}  // namespace
+}  // namespace lobula::cpu::HWY_NAMESPACE
