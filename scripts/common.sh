@@ -1,0 +1,65 @@
+# Sourced by the other scripts, which then run in the root of the checkout.
+# shellcheck shell=bash disable=SC2034
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+readonly CORE_PACKAGES=(
+  g++ cmake ninja-build pkg-config
+  libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev
+  libprotobuf-dev protobuf-compiler libonnx-dev
+  libhwy-dev
+  libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev fonts-dejavu-core
+  libcurl4-openssl-dev ca-certificates
+)
+readonly TEST_PACKAGES=(libgtest-dev libonnx-testdata)
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+apt_get_as_root() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+  if ((EUID == 0)); then
+    "${command[@]}"
+  elif command -v sudo >/dev/null; then
+    sudo "${command[@]}"
+  else
+    die "this needs root, and there is no sudo. As root, run: apt-get $*"
+  fi
+}
+
+# Installs those of the named Debian packages that are missing. With none missing, it needs neither root nor a network.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    step "This is not Debian or Ubuntu. Going on as if the equivalents of these were installed: $*"
+    return
+  fi
+  local installed package missing=()
+  # A package also counts if another provides it, as pkgconf provides pkg-config.
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides} \n' | grep '^installed ' | tr ',\n' '  ')
+  for package in "$@"; do
+    [[ $installed == *" $package "* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  step "Installing ${missing[*]}"
+  # One broken third-party source fails the update, though the packages are still to be had.
+  apt_get_as_root update || true
+  apt_get_as_root install -y --no-install-recommends "${missing[@]}"
+}
+
+# Installs Python packages into the virtual environment build/venv.
+install_python_packages() {
+  install_packages python3-venv
+  [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+  build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+# Configures and builds one preset of CMakePresets.json.
+build() {
+  step "Building"
+  cmake --preset "$1" --log-level=WARNING
+  cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
