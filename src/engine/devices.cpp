@@ -13,7 +13,7 @@ namespace {
 
 Device open_gpu(int index) { fail<DeviceError>("this build has no back end for cuda:{}; use --device reference", index); }
 
-Device open_cpu(int /*threads*/) { fail<DeviceError>("this build has no CPU back end; use --device reference"); }
+Device open_cpu(int threads) { return {cpu::open_backend(threads), {.id = "cpu"}}; }
 
 Device open_best(int threads) {
   try {
