@@ -63,7 +63,7 @@ std::string_view version() { return LOBULA_VERSION; }
 
 Machine survey_machine() {
   const cuda::Survey survey;
-  Machine machine{.cpu = open_cpu(0).backend->name(),
+  Machine machine{.cpu = cpu::open_backend()->name(),
                   .driver_version = survey.driver_version,
                   .driver_problem = survey.driver_problem,
                   .nvrtc_version = survey.nvrtc_version,
