@@ -4,7 +4,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "base/limits.h"
 #include "import/context.h"
 #include "import/operators/table.h"
 
@@ -62,9 +61,6 @@ class Instantiation {
 
  private:
   void add_input(const NetworkPort& port, const Shape& shape) {
-    if (std::ssize(shape) > limits::kTensorAxes)
-      fail<ModelError>("the input '{}' has {} axes, over the limit of {}", port.name, shape.size(),
-                       limits::kTensorAxes);
     define(port.name, graph_.add_input(port.name, {operators::graph_type(port.type), shape}));
   }
 
@@ -85,6 +81,7 @@ class Instantiation {
 
   /// An empty value is a constant, so that no kernel has to deal with one.
   void define(const std::string& name, Value* value) {
+    operators::require_rank(value->rank());
     values_[name] = element_count(value->shape) > 0 ? value : graph_.add_constant(Tensor(value->type, value->shape));
   }
 
@@ -94,7 +91,8 @@ class Instantiation {
       fail<ModelError>(
           "'{}' is not an input, a weight or the output of a node; check the name, or export the model again", name);
     const Tensor& weight = network_.weights.at(name);
-    return values_[name] = graph_.add_constant(weight.cast(operators::graph_type(weight.type())));
+    define(name, graph_.add_constant(weight.cast(operators::graph_type(weight.type()))));
+    return values_.at(name);
   }
 
   const Network& network_;

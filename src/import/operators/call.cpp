@@ -1,10 +1,16 @@
 #include "import/operators/call.h"
 
 #include "base/dispatch.h"
+#include "base/limits.h"
 
 namespace lobula::operators {
 
 DataType graph_type(DataType type) { return is_floating(type) ? DataType::Float32 : type; }
+
+void require_rank(std::int64_t rank) {
+  if (rank > limits::kTensorAxes)
+    fail<ModelError>("a tensor of {} axes is over the limit of {}", rank, limits::kTensorAxes);
+}
 
 int checked_axis(std::int64_t axis, std::int64_t rank) {
   if (axis < -rank || axis >= rank)
@@ -13,6 +19,7 @@ int checked_axis(std::int64_t axis, std::int64_t rank) {
 }
 
 std::vector<int> checked_axes(const Integers& axes, std::int64_t rank) {
+  require_rank(rank);
   std::vector<int> result;
   std::set<int> seen;
   for (const std::int64_t axis : axes) {

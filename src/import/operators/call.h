@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <optional>
 #include <set>
 
@@ -14,6 +15,8 @@ using Integers = std::vector<std::int64_t>;
 /// The type that stands for `type` in a graph, where all real numbers are Float32.
 DataType graph_type(DataType type);
 
+/// Throws ModelError past the limit on a tensor's axes.
+void require_rank(std::int64_t rank);
 /// An axis that may count from the end, as one from the start. Throws ModelError if it is out of range.
 int checked_axis(std::int64_t axis, std::int64_t rank);
 /// Also throws if one comes twice.
@@ -28,7 +31,7 @@ class Call {
 
   bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
   Value* input(std::size_t index) const;
-  Value* input_of_rank(std::size_t index, int least, int most = 99) const;
+  Value* input_of_rank(std::size_t index, int least, int most = INT_MAX) const;
   /// At least one.
   Values inputs() const;
   const Tensor& constant_input(std::size_t index) const;

@@ -147,6 +147,23 @@ std::int64_t source_of_padding(std::string_view mode, std::int64_t position, std
   return phase < size ? phase : period - phase;
 }
 
+// In these two, a negative margin cuts elements off.
+Value* fill_margins(Graph& graph, Value* x, int axis, std::int64_t before, std::int64_t after, Value* fill) {
+  return slice(graph, pad(graph, x, axis, before, after, fill), axis, std::max<std::int64_t>(-before, 0),
+               before + x->shape[axis] + after);
+}
+
+Value* repeat_margins(Graph& graph, Value* x, int axis, std::int64_t before, std::int64_t after,
+                      std::string_view mode) {
+  Integers positions = count_up(before + x->shape[axis] + after);
+  const std::int64_t first = std::max<std::int64_t>(-before, 0);
+  const std::int64_t size = x->shape[axis] - first + std::min<std::int64_t>(after, 0);
+  if (size < 1 && !positions.empty())
+    fail<ModelError>("axis {} of {} has nothing to pad with", axis, to_string(x->shape));
+  for (std::int64_t& position : positions) position = first + source_of_padding(mode, position - before - first, size);
+  return take(graph, x, axis, positions);
+}
+
 Values pad_axes(const Call& call) {
   Value* x = call.input(0);
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
@@ -158,20 +175,10 @@ Values pad_axes(const Call& call) {
       call.has_input(2) ? reshape(call.graph, call.input(2), {}) : call.number(call.real("value", 0), x->type);
 
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    const int axis = axes[i];
-    const std::int64_t cut_before = std::max<std::int64_t>(-bounded(pads[i]), 0);
-    const std::int64_t cut_after = std::max<std::int64_t>(-bounded(pads[axes.size() + i]), 0);
-    const std::int64_t before = bounded(pads[i]) + cut_before;
-    const std::int64_t after = bounded(pads[axes.size() + i]) + cut_after;
-    const std::int64_t size = x->shape[axis] - cut_before - cut_after;
-    x = slice(call.graph, x, axis, cut_before, size);
-    if (mode == "constant" || size == 0) {
-      x = pad(call.graph, x, axis, before, after, fill);
-      continue;
-    }
-    Integers positions = count_up(before + size + after);
-    for (std::int64_t& position : positions) position = source_of_padding(mode, position - before, size);
-    x = take(call.graph, x, axis, positions);
+    const std::int64_t before = bounded(pads[i]);
+    const std::int64_t after = bounded(pads[axes.size() + i]);
+    x = mode == "constant" ? fill_margins(call.graph, x, axes[i], before, after, fill)
+                           : repeat_margins(call.graph, x, axes[i], before, after, mode);
   }
   return {x};
 }

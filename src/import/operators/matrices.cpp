@@ -18,26 +18,30 @@ Value* multiply(Graph& graph, Value* a, Value* b) {
   return graph.add(ops::MatMul{}, {raised(a), raised(b)});
 }
 
-Values matmul(const Call& call) {
-  Value* a = call.input_of_rank(0, 1);
-  Value* b = call.input_of_rank(1, 1);
-  Value* product = multiply(call.graph, a, b->rank() == 1 ? reshape(call.graph, b, {b->shape[0], 1}) : b);
+/// NumPy's rule, where a vector is a matrix of one row on the left, and of one column on the right.
+Value* multiply_any(Graph& graph, Value* a, Value* b) {
+  Value* product = multiply(graph, a, b->rank() == 1 ? reshape(graph, b, {b->shape[0], 1}) : b);
   Shape shape = product->shape;
   if (a->rank() == 1) shape.erase(shape.end() - 2);
   if (b->rank() == 1) shape.pop_back();
-  return {reshape(call.graph, product, shape)};
+  return reshape(graph, product, shape);
+}
+
+Values matmul(const Call& call) {
+  return {multiply_any(call.graph, call.input_of_rank(0, 1), call.input_of_rank(1, 1))};
 }
 
 Values gemm(const Call& call) {
   call.ignore({"broadcast"});
-  const auto matrix = [&](std::size_t index, const std::string& transposed) {
-    Value* x = call.input_of_rank(index, 2, 2);
-    return call.flag(transposed) ? swap_last_axes(call.graph, x) : x;
+  const auto turned = [&](Value* x, const std::string& flag) {
+    return call.flag(flag) && x->rank() > 1 ? swap_last_axes(call.graph, x) : x;
   };
   const auto scaled = [&](Value* x, float factor) {
     return factor == 1 ? x : call.apply_number(Function::Mul, x, factor);
   };
-  Value* product = scaled(multiply(call.graph, matrix(0, "transA"), matrix(1, "transB")), call.real("alpha", 1));
+  Value* a = turned(call.input_of_rank(0, 1), "transA");
+  Value* b = turned(call.input_of_rank(1, 2, 2), "transB");
+  Value* product = scaled(multiply_any(call.graph, a, b), call.real("alpha", 1));
   const float beta = call.real("beta", 1);
   if (!call.has_input(2) || beta == 0) return {product};
   return {call.apply(Function::Add, {product, scaled(call.input(2), beta)})};

@@ -53,9 +53,10 @@ double source_of(const Method& method, const Stretch& stretch, std::int64_t pixe
   const std::string_view rule = method.coordinates;
   if (rule == "asymmetric") return unscaled(x);
   if (rule == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
-  if (rule == "align_corners") return stretch.to == 1 ? 0 : x * (from - 1) / (stretch.exact - 1);
+  const auto last = static_cast<double>(stretch.to - 1);
+  if (rule == "align_corners") return last == 0 ? 0 : x * (from - 1) / last;
   if (rule == "tf_crop_and_resize") {
-    const double share = stretch.to == 1 ? 0.5 : x / (stretch.exact - 1);
+    const double share = last == 0 ? 0.5 : x / last;
     return (stretch.start + share * (stretch.end - stretch.start)) * (from - 1);
   }
   if (rule == "pytorch_half_pixel" && stretch.to == 1) return 0;

@@ -159,10 +159,8 @@ Values conv_transpose(const Call& call) {
 
 Values pool(const Call& call, ops::Pool::Kind kind) {
   Value* x = as_pictures(call, 0);
-  call.integers("kernel_shape");
-  // With auto_pad, the size is fixed by that rule alone.
-  const bool ceil_mode = call.flag("ceil_mode") && auto_pad(call) == "NOTSET";
-  const ops::Pool op{kind, sliding_window(call, x, pairs(call, "kernel_shape", 1)[0]), ceil_mode};
+  call.integers("kernel_shape");  // It has no default.
+  const ops::Pool op{kind, sliding_window(call, x, pairs(call, "kernel_shape", 1)[0]), call.flag("ceil_mode")};
   return {as_given(call, cast(call.graph, call.graph.add(op, {cast(call.graph, x, DataType::Float32)}), x->type))};
 }
 
