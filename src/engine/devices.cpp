@@ -11,7 +11,7 @@
 namespace lobula {
 namespace {
 
-Device open_gpu(int index) { fail<DeviceError>("this build has no back end for cuda:{}; use --device reference", index); }
+Device open_gpu(int index) { return {cuda::open_backend(index), {.id = fmt::format("cuda:{}", index)}}; }
 
 Device open_cpu(int threads) { return {cpu::open_backend(threads), {.id = "cpu"}}; }
 
@@ -62,7 +62,7 @@ Device open_device(const ModelOptions& options) {
 std::string_view version() { return LOBULA_VERSION; }
 
 Machine survey_machine() {
-  const cuda::Survey survey;
+  const cuda::Survey survey = cuda::survey();
   Machine machine{.cpu = cpu::open_backend()->name(),
                   .driver_version = survey.driver_version,
                   .driver_problem = survey.driver_problem,

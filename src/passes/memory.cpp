@@ -57,8 +57,8 @@ bool ends_before(const Life& first, const Life& second, const std::vector<StepSe
 
 }  // namespace
 
-Dependencies in_sequence(const Program& program) {
-  Dependencies dependencies(program.steps.size());
+Dependencies in_sequence(std::size_t steps) {
+  Dependencies dependencies(steps);
   for (int i = 1; i < std::ssize(dependencies); ++i) dependencies[i] = {i - 1};
   return dependencies;
 }

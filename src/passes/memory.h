@@ -10,7 +10,8 @@ namespace lobula {
 using Dependencies = std::vector<std::vector<int>>;
 
 /// Each step after the one before it.
-Dependencies in_sequence(const Program& program);
+Dependencies in_sequence(std::size_t steps);
+inline Dependencies in_sequence(const Program& program) { return in_sequence(program.steps.size()); }
 /// Each step after just those whose results it reads, leaving out what other dependencies imply.
 Dependencies by_data_flow(const Program& program);
 

@@ -1,0 +1,148 @@
+#include "backend/cuda/backend.h"
+
+#include "backend/cuda/runtime/nvrtc.h"
+#include "backend/cuda/tactics/tactics.h"
+#include "backend/cuda/tuner.h"
+#include "base/fail.h"
+#include "base/files.h"
+
+namespace lobula::cuda {
+namespace {
+
+class CudaPlan final : public Plan {
+ public:
+  CudaPlan(Device& gpu, Graph graph, const CompileOptions& options)
+      : device(gpu),
+        schedule(cuda::schedule(std::move(graph), gpu.facts().target, options)),
+        launches(select_launches(gpu, schedule, options)),
+        poisoned(options.poison_memory) {
+    for (Launch& launch : launches) launch.overlaps &= options.dependent_launch;
+    for (Buffer& buffer : schedule.program.buffers) buffer.constant.reset();  // They are on the device now.
+  }
+
+  std::unique_ptr<Execution> new_execution() const override;
+
+  const Device& device;
+  Schedule schedule;
+  std::vector<Launch> launches;
+  bool poisoned;
+};
+
+class CudaExecution final : public Execution {
+ public:
+  explicit CudaExecution(std::shared_ptr<const CudaPlan> plan)
+      : plan_(std::move(plan)),
+        program_(plan_->schedule.program),
+        workspace_(plan_->device, program_),
+        graph_(workspace_.instantiate(plan_->launches, plan_->schedule.dependencies)) {
+    if (!plan_->poisoned) return;
+    const Device::Scope scope(plan_->device);
+    driver().fill(workspace_.arena(), 0xff, program_.arena_bytes, workspace_.stream());
+  }
+
+  void set_input(std::size_t index, const Tensor& tensor) override {
+    const View& input = program_.inputs.at(index);
+    if (tensor.type() != input.type || tensor.shape() != input.shape)
+      fail<InputError>("input {} must be {} {}, not {} {}", index, to_string(input.type), to_string(input.shape),
+                       to_string(tensor.type()), to_string(tensor.shape()));
+    workspace_.upload(workspace_.address(input), tensor.bytes());
+  }
+
+  std::uint64_t stage(std::size_t slot, std::span<const std::byte> bytes) override {
+    slots_.resize(std::max(slots_.size(), slot + 1));
+    auto& [memory, capacity] = slots_[slot];
+    if (!memory || capacity < bytes.size()) {
+      memory = plan_->device.allocate(bytes.size());
+      capacity = bytes.size();
+    }
+    workspace_.upload(address_of(memory), bytes);
+    return address_of(memory);
+  }
+
+  void run() override {
+    workspace_.run(graph_);
+    if (!plan_->poisoned) return;
+    std::vector<std::byte> arena(program_.arena_bytes);
+    workspace_.download(arena, workspace_.arena());
+    check_guards(program_, arena);
+  }
+
+  Tensor output(std::size_t index) override {
+    const View& view = program_.outputs.at(index);
+    Tensor tensor(view.type, view.shape);
+    workspace_.download(tensor.bytes(), workspace_.address(view));
+    return tensor;
+  }
+
+  double timed_run() override { return workspace_.time(graph_); }
+
+  /// In order, so that each step finds its real inputs.
+  std::vector<StepTime> profile() override {
+    constexpr int kRepeats = 32;
+    std::vector<StepTime> times;
+    for (std::size_t i = 0; i < program_.steps.size(); ++i) {
+      const Launch& launch = plan_->launches[i];
+      const Owned chain = workspace_.instantiate_chain({&launch, 1}, kRepeats);
+      workspace_.run(chain);
+      times.push_back({program_.steps[i].name, fmt::format("{} {}", describe(program_.steps[i]), launch.tactic),
+                       workspace_.time(chain) / kRepeats});
+    }
+    return times;
+  }
+
+ private:
+  std::shared_ptr<const CudaPlan> plan_;
+  const Program& program_;
+  std::vector<std::pair<Owned, std::size_t>> slots_;  ///< Staged memory, with its size.
+  Workspace workspace_;
+  Owned graph_;
+};
+
+std::unique_ptr<Execution> CudaPlan::new_execution() const {
+  return std::make_unique<CudaExecution>(std::static_pointer_cast<const CudaPlan>(shared_from_this()));
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int gpu) : gpu_(gpu), facts_(facts_of(gpu)) { Nvrtc::get(); }
+
+  std::string name() const override { return fmt::format("cuda:{} ({}, sm_{})", gpu_, facts_.name, facts_.target.architecture); }
+  DataType default_precision() const override { return DataType::Float16; }
+
+  std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& given) const override {
+    CompileOptions options = given;
+    if (!environment("X_SERIAL").empty()) options.parallel_branches = false;
+    if (!environment("X_NOPDL").empty()) options.dependent_launch = false;
+    return std::make_shared<const CudaPlan>(Device::get(gpu_), std::move(graph), options);
+  }
+
+ private:
+  int gpu_;
+  GpuFacts facts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_backend(int device_index) { return std::make_unique<CudaBackend>(device_index); }
+
+Survey survey() {
+  Survey found;
+  if (const int version = driver_version()) found.driver_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  try {
+    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+      const GpuFacts facts = facts_of(gpu);
+      found.gpus.push_back({facts.name, facts.target.architecture, facts.memory_bytes});
+    }
+  } catch (const DeviceError& error) {
+    found.driver_problem = error.what();
+  }
+  try {
+    found.nvrtc_version = Nvrtc::get().version();
+    found.nvrtc_path = Nvrtc::get().path();
+  } catch (const DeviceError& error) {
+    found.nvrtc_problem = error.what();
+  }
+  return found;
+}
+
+}  // namespace lobula::cuda

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "backend/cuda/kernel.h"
+#include "backend/cuda/runtime/driver.h"
+#include "lobula/progress.h"
+
+namespace lobula::cuda {
+
+struct GpuFacts {
+  std::string name;
+  std::size_t memory_bytes = 0;
+  Target target;
+};
+
+int gpu_count();
+GpuFacts facts_of(int gpu);
+
+/// A driver object that is destroyed with its last owner.
+using Owned = std::shared_ptr<void>;
+
+inline Address address_of(const Owned& memory) { return reinterpret_cast<Address>(memory.get()); }
+
+/// One GPU, through its primary context, which other libraries in the process share. Thread-safe.
+class Device {
+ public:
+  /// Lives until the process ends. Throws DeviceError if there is no such GPU.
+  static Device& get(int gpu);
+
+  /// While one exists, this thread's driver calls go to the device.
+  class Scope {
+   public:
+    explicit Scope(const Device& device) { driver().push_context(device.context_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+  };
+
+  const GpuFacts& facts() const { return facts_; }
+
+  Owned own(Handle handle, const Call<Handle>& destroy) const;
+  Owned allocate(std::size_t bytes) const;
+  Owned new_stream() const;
+
+  /// A function for each kernel. Those that some plan still holds are shared, and the rest are compiled in parallel.
+  std::vector<Owned> functions_for(std::span<const Kernel> kernels, const Progress& progress);
+
+ private:
+  explicit Device(int gpu);
+  Owned load_function(const Kernel& kernel, const std::string& cubin) const;
+
+  GpuFacts facts_;
+  Handle context_ = nullptr;
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<void>> functions_;  ///< By the hash of their source.
+};
+
+}  // namespace lobula::cuda

@@ -1,0 +1,55 @@
+// The ways to run each step. They are plain functions of shapes and of the GPU's limits.
+#pragma once
+
+#include "backend/cuda/kernel.h"
+
+namespace lobula::cuda {
+
+struct Job {
+  const Step& step;
+  const Program& program;
+  const Target& target;
+};
+
+struct Tactic {
+  std::string name;
+  double cost = 0;                ///< Estimated microseconds.
+  std::function<Kernel()> build;  ///< Refers to the job's step and program.
+
+  Kernel make() const {
+    Kernel kernel = build();
+    kernel.tactic = name;
+    return kernel;
+  }
+};
+
+/// At least one, the cheapest first. Throws ModelError if no kernel takes the step.
+std::vector<Tactic> tactics_for(const Job& job);
+
+/// The operator and its shapes, for profiles.
+std::string describe(const Step& step);
+
+bool attention_fits(std::int64_t depth, std::int64_t width);
+
+// Each adds the tactics that it has for the step, if any.
+void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_attention_tactics(const Job& job, std::vector<Tactic>& tactics);
+
+// The only kernel of an operator, or its most general one.
+Kernel simt_conv_kernel(const Job& job);
+Kernel pool_kernel(const Job& job);
+Kernel matmul_kernel(const Job& job);
+Kernel map_kernel(const Job& job);
+Kernel reduce_kernel(const Job& job);
+Kernel softmax_kernel(const Job& job);
+Kernel softmax_mean_kernel(const Job& job);
+Kernel normalize_kernel(const Job& job);
+Kernel gather_kernel(const Job& job);
+Kernel resample_kernel(const Job& job);
+Kernel letterbox_kernel(const Job& job);
+Kernel decode_boxes_kernel(const Job& job);
+Kernel nms_kernel(const Job& job);
+
+}  // namespace lobula::cuda

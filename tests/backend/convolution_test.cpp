@@ -1,0 +1,131 @@
+#include <cmath>
+
+#include "graph/build.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/pool.h"
+#include "support/backends.h"
+
+namespace lobula {
+namespace {
+
+using ops::Function;
+using ops::Window;
+
+Window square(std::int64_t size, std::int64_t stride = 1, std::int64_t dilation = 1) {
+  const std::int64_t pad = (size - 1) * dilation / 2;
+  return {{size, size}, {stride, stride}, {dilation, dilation}, {pad, pad}, {pad, pad}};
+}
+
+class Convolution : public test::GraphTest {
+ protected:
+  Value* conv(Value* x, std::int64_t filters, const Window& window = {}, std::int64_t groups = 1) {
+    const Shape shape{filters, x->shape[1] / groups, window.size[0], window.size[1]};
+    const auto deviation = static_cast<float>(1 / std::sqrt(shape[1] * shape[2] * shape[3]));
+    return graph.add(ops::Conv{window, groups}, {x, constant(shape, deviation), constant({filters}, 0.5)});
+  }
+  Value* silu(Value* x) { return apply(graph, Function::Mul, {x, apply(graph, Function::Sigmoid, {x})}); }
+  Value* add(Value* x, Value* y) { return apply(graph, Function::Add, {x, y}); }
+
+  void check(const Shape& pictures, std::int64_t filters, const Window& window = {}, std::int64_t groups = 1) {
+    check_tactics({silu(conv(input(pictures), filters, window, groups))});
+  }
+  void check_tactics(const Values& outputs) { expect_matches_reference(outputs, GetParam().precision == DataType::Float16 ? 8 : 0); }
+};
+LOBULA_ON_EVERY_BACKEND(Convolution);
+
+TEST_P(Convolution, Pointwise) { check({2, 19, 13, 31}, 21); }
+TEST_P(Convolution, PointwiseDeep) { check({1, 600, 7, 9}, 300); }
+TEST_P(Convolution, PointwiseOfManyTiles) { check({3, 48, 201, 203}, 40); }
+TEST_P(Convolution, PointwiseStrided) { check({2, 72, 15, 14}, 80, square(1, 2)); }
+TEST_P(Convolution, OnePixel) { check({5, 100, 1, 1}, 1); }
+TEST_P(Convolution, ThreeByThree) { check({3, 19, 13, 31}, 21, square(3)); }
+TEST_P(Convolution, ThreeByThreeDeep) { check({1, 200, 20, 20}, 136, square(3)); }
+TEST_P(Convolution, ThreeByThreeOfManyTiles) { check({4, 8, 163, 170}, 16, square(3)); }
+TEST_P(Convolution, ThreeByThreeDeepOfManyTiles) { check({4, 80, 75, 70}, 48, square(3)); }
+TEST_P(Convolution, Strided) { check({2, 40, 37, 26}, 72, square(3, 2)); }
+TEST_P(Convolution, StridedOfManyTiles) { check({3, 16, 241, 250}, 32, square(3, 2)); }
+TEST_P(Convolution, Dilated) { check({2, 24, 17, 21}, 24, square(3, 1, 3)); }
+TEST_P(Convolution, SevenBySeven) { check({1, 37, 11, 23}, 19, square(7)); }
+TEST_P(Convolution, WindowLargerThanPicture) { check({2, 16, 2, 3}, 16, square(5)); }
+TEST_P(Convolution, Lopsided) { check({2, 13, 18, 25}, 35, {{2, 5}, {2, 1}, {1, 1}, {0, 3}, {1, 0}}); }
+TEST_P(Convolution, HugeStride) { check({1, 9, 40, 40}, 10, {{3, 3}, {11, 9}}); }
+TEST_P(Convolution, Grouped) { check({2, 18, 9, 10}, 21, square(3), 3); }
+TEST_P(Convolution, GroupedEvenly) { check({1, 32, 9, 10}, 160, square(3, 2), 2); }
+TEST_P(Convolution, Stem) { check({2, 3, 67, 131}, 16, square(3, 2)); }
+TEST_P(Convolution, StemSixBySix) { check({1, 3, 70, 66}, 24, {{6, 6}, {2, 2}, {1, 1}, {2, 2}, {2, 2}}); }
+TEST_P(Convolution, StemGreyAndWide) { check({2, 1, 45, 39}, 70, square(7, 2)); }
+TEST_P(Convolution, StemOfPatches) { check({1, 3, 64, 48}, 96, {{16, 16}, {16, 16}}); }
+TEST_P(Convolution, Depthwise) { check({2, 22, 13, 31}, 22, square(3), 22); }
+TEST_P(Convolution, DepthwiseStrided) { check({1, 80, 21, 18}, 80, square(5, 2), 80); }
+TEST_P(Convolution, DepthwiseDilated) { check({1, 16, 15, 14}, 16, square(7, 1, 2), 16); }
+TEST_P(Convolution, DepthwiseWithTwoFiltersEach) { check({1, 6, 9, 9}, 12, square(3), 6); }
+
+TEST_P(Convolution, ResidualBeforeAndAfterTheActivation) {
+  Value* x = input({3, 44, 61, 70});
+  check_tactics({add(x, silu(conv(x, 44, square(3)))), apply(graph, Function::Relu, {add(conv(x, 44), x)}),
+                 add(conv(x, 44, square(3), 44), x)});
+}
+
+TEST_P(Convolution, EveryActivation) {
+  using enum Function;
+  Values outputs;
+  for (const Function function : {Relu, LeakyRelu, Elu, Clip, Sigmoid, Tanh, Softplus, HardSigmoid, HardSwish, Mish, Gelu})
+    outputs.push_back(apply(graph, function, {conv(input({1, 8, 5, 7}), 20)}, 0.125, 0.75));
+  outputs.push_back(apply(graph, PRelu, {conv(input({1, 8, 5, 7}), 20), constant({20, 1, 1})}));
+  expect_matches_reference(outputs);
+}
+
+TEST_P(Convolution, BatchNormalisationIsFolded) {
+  Value* scaled = apply(graph, Function::Mul, {constant({1, 12, 1, 1}, 0.5), conv(input({2, 9, 6, 5}), 12, square(3))});
+  expect_matches_reference({silu(add(scaled, constant({12, 1, 1})))});
+}
+
+TEST_P(Convolution, SplitAndConcatInPlace) {
+  Value* both = silu(conv(input({2, 24, 19, 21}), 32));
+  Value* second = slice(graph, both, 1, 16, 16);
+  Value* inner = add(second, silu(conv(second, 16, square(3))));
+  check_tactics({conv(concat(graph, {slice(graph, both, 1, 0, 16), second, inner}, 1), 24)});
+}
+
+TEST_P(Convolution, ConcatOfUnalignedParts) {
+  Value* x = input({2, 16, 9, 11});
+  expect_matches_reference({conv(concat(graph, {conv(x, 38), conv(x, 19, square(3)), x}, 1), 16, square(3))});
+}
+
+TEST_P(Convolution, SiblingsAndSlicesHaveOutputsOfTheirOwn) {
+  Value* x = input({2, 32, 14, 15});
+  Value* whole = conv(x, 45, square(3));
+  check_tactics({silu(conv(x, 24)), silu(conv(x, 40)), slice(graph, whole, 1, 0, 16), slice(graph, whole, 1, 16, 29)});
+}
+
+TEST_P(Convolution, LevelsJoinAlongTheirPixels) {
+  Values levels;
+  for (const std::int64_t side : {12, 6, 3}) levels.push_back(reshape(graph, conv(input({3, 16, side, side}), 24), {3, 24, side * side}));
+  expect_matches_reference({apply(graph, Function::Sigmoid, {concat(graph, levels, 2)})});
+}
+
+TEST_P(Convolution, UpsamplingIntoAConcat) {
+  Value* coarse = reshape(graph, conv(input({2, 16, 5, 7}), 24), {2, 24, 5, 1, 7, 1});
+  Value* fine = reshape(graph, expand(graph, coarse, {2, 24, 5, 2, 7, 2}), {2, 24, 10, 14});
+  check_tactics({conv(concat(graph, {fine, conv(input({2, 8, 10, 14}), 16)}, 1), 16)});
+}
+
+TEST_P(Convolution, Pools) {
+  using Kind = ops::Pool::Kind;
+  Value* x = input({2, 21, 14, 17});
+  Values outputs;
+  for (const Kind kind : {Kind::Max, Kind::Average, Kind::PaddedAverage}) {
+    outputs.push_back(graph.add(ops::Pool{kind, square(5)}, {x}));
+    outputs.push_back(graph.add(ops::Pool{kind, {{3, 2}, {2, 3}, {1, 2}, {1, 0}, {0, 1}}, true}, {x}));
+  }
+  expect_matches_reference(outputs);
+}
+
+TEST_P(Convolution, PyramidOfPools) {
+  Values levels{conv(input({2, 16, 20, 13}), 24)};
+  for (int i = 0; i < 3; ++i) levels.push_back(graph.add(ops::Pool{ops::Pool::Kind::Max, square(5)}, {levels.back()}));
+  expect_matches_reference({concat(graph, levels, 1)});
+}
+
+}  // namespace
+}  // namespace lobula
