@@ -1,0 +1,111 @@
+"""Times one of networks.py under PyTorch on a GPU, and prints a line of JSON.
+
+It runs in FP16, channels-last, as one CUDA graph, on pictures that are already on the device.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from networks import NETWORKS, convolutions, load
+from torch import Tensor
+from torch.nn import functional
+
+MODES = {
+    "compile": "Inductor, with frozen weights",
+    "autotune": "the same with max-autotune, which takes minutes",
+    "graph": "cuDNN, layer by layer",
+    "bare": "cuDNN's convolutions alone, with no bias, activation or other layer",
+}
+
+Work = Callable[[], object]
+
+
+def on_gpu(tensor: Tensor) -> Tensor:
+    return tensor.cuda().half().contiguous(memory_format=torch.channels_last)
+
+
+def bare_convolutions(name: str, batch: int) -> Work:
+    calls = [
+        (on_gpu(torch.rand(batch, *shape[1:], device="cuda")), on_gpu(layer.weight), layer)
+        for layer, shape in convolutions(name)
+    ]
+
+    def run() -> None:
+        for pictures, weights, layer in calls:
+            functional.conv2d(pictures, weights, None, layer.stride, layer.padding, layer.dilation, layer.groups)
+
+    return run
+
+
+def whole_network(name: str, batch: int, mode: str) -> Work:
+    model, pictures = load(name, batch)
+    model = model.cuda().half().to(memory_format=torch.channels_last)
+    pictures = on_gpu(pictures)
+    if mode != "graph":
+        model = torch.compile(model, dynamic=False, options={"freezing": True, "max_autotune": mode == "autotune"})
+    return lambda: model(pictures)
+
+
+def capture(work: Work) -> torch.cuda.CUDAGraph:
+    # Compiling and tuning cannot be captured, so they happen first, and off the default stream as capture will.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            work()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return graph
+
+
+def replay(graph: torch.cuda.CUDAGraph, seconds: float) -> list[float]:
+    """The device's milliseconds for each replay."""
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    deadline = time.perf_counter() + seconds
+    times: list[float] = []
+    while len(times) < 5 or time.perf_counter() < deadline:
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end))
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=NETWORKS)
+    modes = "; ".join(f"{mode}: {meaning}" for mode, meaning in MODES.items())
+    parser.add_argument("--mode", choices=MODES, default="compile", help=modes)
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=2, help="how long to measure (default 2)")
+    arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        sys.exit("PyTorch finds no GPU; it needs an NVIDIA driver and a build with CUDA")
+
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    if arguments.mode == "bare":
+        work = bare_convolutions(arguments.name, arguments.batch)
+    else:
+        work = whole_network(arguments.name, arguments.batch, arguments.mode)
+    graph = capture(work)  # The graph points into tensors that `work` keeps alive.
+    replay(graph, arguments.seconds / 4)
+    times = replay(graph, arguments.seconds)
+    result = {
+        "version": torch.__version__,
+        "device_name": torch.cuda.get_device_name(),
+        "median_ms": statistics.median(times),
+        "min_ms": min(times),
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()
