@@ -35,14 +35,12 @@ class Curl {
  public:
   Curl() { find<decltype(curl_global_init)>("curl_global_init")(CURL_GLOBAL_DEFAULT); }
 
-#define LOBULA_CURL_FUNCTION(NAME) decltype(&curl_##NAME) NAME = find<decltype(curl_##NAME)>("curl_" #NAME)
-  LOBULA_CURL_FUNCTION(easy_init);
-  LOBULA_CURL_FUNCTION(easy_cleanup);
-  LOBULA_CURL_FUNCTION(easy_setopt);
-  LOBULA_CURL_FUNCTION(easy_getinfo);
-  LOBULA_CURL_FUNCTION(easy_perform);
-  LOBULA_CURL_FUNCTION(easy_strerror);
-#undef LOBULA_CURL_FUNCTION
+  decltype(&curl_easy_init) easy_init = find<decltype(curl_easy_init)>("curl_easy_init");
+  decltype(&curl_easy_cleanup) easy_cleanup = find<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
+  decltype(&curl_easy_setopt) easy_setopt = find<decltype(curl_easy_setopt)>("curl_easy_setopt");
+  decltype(&curl_easy_getinfo) easy_getinfo = find<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
+  decltype(&curl_easy_perform) easy_perform = find<decltype(curl_easy_perform)>("curl_easy_perform");
+  decltype(&curl_easy_strerror) easy_strerror = find<decltype(curl_easy_strerror)>("curl_easy_strerror");
 };
 
 const Curl& curl() {
