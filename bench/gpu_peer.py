@@ -11,9 +11,10 @@ import time
 from collections.abc import Callable
 
 import torch
-from networks import NETWORKS, convolutions, load
 from torch import Tensor
 from torch.nn import functional
+
+from networks import NETWORKS, convolutions, load
 
 MODES = {
     "compile": "Inductor, with frozen weights",
