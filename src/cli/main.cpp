@@ -33,7 +33,11 @@ void add_tensor(Request& request, const std::string& text) {
 
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& placeholder,
                       const std::string& help, const std::function<void(const std::string&)>& use) {
-  return command.add_option_function<std::string>(name, use, help)->type_name(placeholder);
+  const auto use_unless_empty = [=](const std::string& text) {
+    if (text.empty()) throw InputError(fmt::format("{} is empty; give it a value, or leave it out", name));
+    use(text);
+  };
+  return command.add_option_function<std::string>(name, use_unless_empty, help)->type_name(placeholder);
 }
 
 /// An option whose values are the to_string() of each choice.

@@ -1,0 +1,233 @@
+// The built program, end to end.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "base/files.h"
+#include "lobula/lobula.h"
+#include "support/detectors.h"
+#include "support/files.h"
+#include "support/onnx_writer.h"
+
+namespace lobula::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+using Words = std::vector<std::string>;
+
+std::string content(const fs::path& path) { return read_file(path, 1 << 24); }
+
+void expect_words(const std::string& text, const Words& words) {
+  for (const std::string& word : words)
+    EXPECT_NE(text.find(word), std::string::npos) << '"' << word << "\" is not in: " << text;
+}
+
+struct Outcome {
+  int status = 0;
+  std::string out;
+  std::string err;
+
+  std::vector<Json> json_lines() const {
+    std::vector<Json> lines;
+    std::istringstream stream(out);
+    for (std::string line; std::getline(stream, line);) lines.push_back(Json::parse(line));
+    return lines;
+  }
+};
+
+/// Runs the program in a folder that holds colours.onnx and red.png.
+class CommandLine : public testing::Test {
+ protected:
+  void SetUp() override {
+    write_file(at("colours.onnx"), to_onnx(colour_detector()));
+    write_picture(at("red.png"), one_object(2, 0));
+  }
+
+  fs::path at(const std::string& name) const { return folder_ / name; }
+
+  Outcome lobula(Words arguments) const {
+    arguments.insert(arguments.begin(), fs::read_symlink("/proc/self/exe").replace_filename("lobula"));
+    std::vector<char*> argv;
+    for (std::string& argument : arguments) argv.push_back(argument.data());
+    argv.push_back(nullptr);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, folder_.path().c_str());
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    pid_t child = 0;
+    const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) throw FileError("cannot start " + arguments[0]);
+    int status = 0;
+    waitpid(child, &status, 0);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, content(at("stdout")), content(at("stderr"))};
+  }
+
+  Outcome on_cpu(Words arguments, int status = 0) const {
+    arguments.insert(arguments.end(), {"--device", "cpu"});
+    Outcome outcome = lobula(arguments);
+    EXPECT_EQ(outcome.status, status) << outcome.err;
+    return outcome;
+  }
+
+  void expect_refusal(const Words& arguments, int status, const Words& words) const {
+    SCOPED_TRACE(testing::PrintToString(arguments));
+    const Outcome outcome = lobula(arguments);
+    EXPECT_EQ(outcome.status, status);
+    EXPECT_EQ(outcome.out, "");
+    expect_words(outcome.err, words);
+  }
+
+ private:
+  ScratchFolder folder_;
+};
+
+TEST_F(CommandLine, RunPrintsObjectsAndSavesADrawing) {
+  const Outcome outcome = on_cpu({"run", "colours.onnx", "red.png", "red.png", "--out", "new/folder"});
+  const std::string one = "red.png: 128x64, 1 object\n  red              1.000  [28.0, 12.0, 52.0, 36.0]\n";
+  EXPECT_EQ(outcome.out, one + one);
+  expect_words(outcome.err, {"Running on cpu", "fp32", "new/folder", "Loading took", "first picture", "each later"});
+  EXPECT_EQ(read_picture(at("new/folder/red.png")).width(), 128);
+  EXPECT_NE(content(at("new/folder/red.png")), content(at("red.png")));
+}
+
+TEST_F(CommandLine, RunPrintsJson) {
+  EXPECT_EQ(Json::parse(on_cpu({"run", "colours.onnx", "./red.png", "--json"}).out), Json::parse(R"({
+    "image": "red.png", "path": "./red.png", "width": 128, "height": 64, "truncated": false,
+    "results": [{"class_id": 0, "name": "red", "score": 1, "box": [28, 12, 52, 36]}]})"));
+  EXPECT_EQ(Json::parse(on_cpu({"run", "colours.onnx", "red.png", "--json", "--conf", "1"}).out)["results"],
+            Json::array());
+
+  const std::string awkward = "a \"b\"\n{}\xff.png";
+  fs::copy(at("red.png"), at(awkward));
+  EXPECT_EQ(Json::parse(on_cpu({"run", "colours.onnx", awkward, "--json"}).out)["image"], "a \"b\"\n{}\uFFFD.png");
+}
+
+TEST_F(CommandLine, AutoSaysWhyItTookItsDevice) {
+  const Outcome outcome = lobula({"run", "colours.onnx", "red.png"});
+  EXPECT_EQ(outcome.status, 0);
+  expect_words(outcome.err, {"Running on", "because", "GPU"});
+}
+
+TEST_F(CommandLine, AFolderGoesOnPastAnUnreadableFile) {
+  for (int i = 0; i < 7; ++i) write_picture(at("in/" + std::to_string(i) + ".png"), one_object(1, i % 3));
+  write_file(at("in/3-broken.jpg"), "not a picture");
+  write_file(at("in/notes.txt"), "not a picture either");
+  const Outcome outcome = on_cpu({"run", "colours.onnx", "in", "absent.png", "--json", "--batch", "4"}, 1);
+  expect_words(outcome.err, {"3-broken.jpg", "absent.png", "passing over 1 item", "2 files could not"});
+  const std::vector<Json> lines = outcome.json_lines();
+  ASSERT_EQ(lines.size(), 7);
+  for (int i = 0; i < 7; ++i) {
+    EXPECT_EQ(lines[i]["image"], std::to_string(i) + ".png");
+    EXPECT_EQ(lines[i]["results"].at(0)["class_id"], i % 3);
+  }
+}
+
+TEST_F(CommandLine, DrawingsOverwriteNoInputAndNoOtherDrawing) {
+  write_picture(at("a/x.png"), one_object(1, 0));
+  write_picture(at("b/x.png"), Picture(50, 40));
+  write_picture(at("a/x-2.png"), Picture(30, 20));
+  fs::create_directory_symlink(at("a"), at("link"));
+  const std::string before = content(at("a/x.png"));
+  on_cpu({"run", "colours.onnx", "a", "b", "--out", "link"});
+  EXPECT_EQ(content(at("a/x.png")), before);
+  EXPECT_EQ(read_picture(at("a/x-2.png")).width(), 30);
+  EXPECT_EQ(read_picture(at("a/x-2-2.png")).width(), 30);
+  EXPECT_EQ(read_picture(at("a/x-3.png")).width(), 128);
+  EXPECT_EQ(read_picture(at("a/x-4.png")).width(), 50);
+}
+
+TEST_F(CommandLine, TensorsGoInAndComeOutUnderSafeNames) {
+  const Network network{.opset = 13,
+                        .inputs = {{"x", DataType::Float32, {1, 2}}},
+                        .outputs = {{"../a/b:0", DataType::Float32, {1, 2}}, {"../a/b/0", DataType::Float32, {1, 2}}},
+                        .nodes = {{"Neg", "", {"x"}, {"../a/b:0"}}, {"Relu", "", {"x"}, {"../a/b/0"}}}};
+  write_file(at("bare.onnx"), to_onnx(network));
+  write_npy(at("x.npy"), Tensor::from<double>({2, 2}, {1, -2, 3, -4}));
+  const Outcome outcome = on_cpu({"run", "bare.onnx", "--tensor", "x=x.npy", "--out", "out"});
+  expect_words(outcome.out, {"../a/b:0: float32 2x2 in out/_._a_b_0.npy"});
+  const Tensor negated = read_npy(at("out/_._a_b_0.npy"));
+  const Tensor rectified = read_npy(at("out/_._a_b_0-2.npy"));
+  EXPECT_TRUE(std::ranges::equal(negated.values<float>(), std::array{-1, 2, -3, 4}));
+  EXPECT_TRUE(std::ranges::equal(rectified.values<float>(), std::array{1, 0, 3, 0}));
+
+  expect_refusal({"run", "bare.onnx", "--tensor", "y=x.npy", "--out", "out"}, 1, {"no input 'y'", "'x'"});
+  expect_refusal({"run", "bare.onnx", "red.png"}, 1, {"bare.onnx", "--tensor"});
+  EXPECT_EQ(Json::parse(on_cpu({"inspect", "bare.onnx", "--json"}).out)["head"], nullptr);
+  expect_words(on_cpu({"bench", "bare.onnx", "--seconds", "0.01"}).out, {"bare network", "median", "images/s"});
+}
+
+TEST_F(CommandLine, BenchSaysWhatItTimed) {
+  const Json json = Json::parse(on_cpu({"bench", "colours.onnx", "red.png", "--scope", "host", "--batch", "3",
+                                        "--seconds", "0.01", "--profile", "--json"})
+                                    .out);
+  EXPECT_EQ(json["device"], "cpu");
+  EXPECT_EQ(json["precision"], "fp32");
+  EXPECT_EQ(json["batch"], 3);
+  expect_words(json["includes"], {"128x64", "NMS", "host memory"});
+  EXPECT_GE(json["p99_ms"], json["median_ms"]);
+  EXPECT_GT(json["images_per_s"], 0);
+  EXPECT_EQ(json["profile"].at(0)["name"], "preprocess");
+}
+
+TEST_F(CommandLine, InspectAndDoctorDescribe) {
+  expect_words(on_cpu({"inspect", "colours.onnx"}).out, {"yolov8", "red, green, blue", "1x7x32", "1 AveragePool"});
+  const Json json = Json::parse(on_cpu({"inspect", "colours.onnx", "--json"}).out);
+  EXPECT_EQ(json["size"], Json::parse(R"({"width": 64, "height": 32})"));
+  EXPECT_EQ(json["head"]["candidates"], 32);
+  EXPECT_EQ(json["head"]["iou"], 0.7);
+  EXPECT_EQ(json["inputs"], Json::parse(R"([{"name": "images", "type": "float32", "shape": [1, 3, 32, 64]}])"));
+
+  const Outcome doctor = lobula({"doctor"});
+  EXPECT_EQ(doctor.status, 0);
+  expect_words(doctor.out, {"processor", "driver", "NVRTC", "--device auto"});
+  EXPECT_EQ(lobula({"--version"}).out, "lobula " + std::string(version()) + "\n");
+  expect_words(lobula({"run", "--help"}).out, {"--conf", "yolov5|yolov8|detr"});
+}
+
+TEST_F(CommandLine, WrongUsageExitsWith2) {
+  expect_refusal({}, 2, {"run", "bench"});
+  expect_refusal({"walk"}, 2, {"walk", "--help"});
+  expect_refusal({"run", "colours.onnx"}, 2, {"picture", "lobula run --help"});
+  expect_refusal({"run", "colours.onnx", "--tensor", "x=x.npy"}, 2, {"--out"});
+  expect_refusal({"run", "colours.onnx", "--tensor", "x.npy", "--out", "o"}, 2, {"NAME=FILE.npy"});
+  expect_refusal({"bench", "colours.onnx", "red.png"}, 2, {"--scope pixels"});
+  expect_refusal({"bench", "colours.onnx", "--seconds", "0"}, 2, {"above 0"});
+  for (const auto& [flag, value, word] : std::vector<std::array<std::string, 3>>{{"--conf", "25", "0 to 1"},
+                                                                                 {"--iou", "nan", "0 to 1"},
+                                                                                 {"--batch", "0", "1 to 1024"},
+                                                                                 {"--out", "", "--out is empty"},
+                                                                                 {"--threads", "-1", "threads"},
+                                                                                 {"--device", "gpu", "cuda:N"},
+                                                                                 {"--precision", "int4", "fp16"},
+                                                                                 {"--size", "640x", "WIDTHxHEIGHT"},
+                                                                                 {"--head", "ssd", "yolov5, yolov8"}})
+    expect_refusal({"run", "colours.onnx", "red.png", flag, value}, 2, {word});
+}
+
+TEST_F(CommandLine, FailuresExitWith1AndNameTheCause) {
+  Network strange = colour_detector();
+  strange.nodes[1].type = "Frobnicate";
+  write_file(at("strange.onnx"), to_onnx(strange));
+  write_file(at("cut.onnx"), content(at("colours.onnx")).substr(0, 300));
+  fs::create_directory(at("empty"));
+  expect_refusal({"run", "absent.onnx", "red.png"}, 1, {"absent.onnx"});
+  expect_refusal({"run", "cut.onnx", "red.png"}, 1, {"cut.onnx"});
+  expect_refusal({"run", "red.png", "colours.onnx"}, 1, {"red.png"});
+  expect_refusal({"run", "strange.onnx", "red.png"}, 1, {"strange.onnx", "score", "Frobnicate"});
+  expect_refusal({"run", "colours.onnx", "empty"}, 1, {"empty", "no .jpg"});
+  expect_refusal({"run", "colours.onnx", "red.png", "--out", "red.png"}, 1, {"cannot be made", "--out"});
+  expect_refusal({"run", "colours.onnx", "red.png", "--head", "yolov5"}, 1, {"yolov5", "1x7x32"});
+  expect_refusal({"run", "colours.onnx", "red.png", "--size", "96"}, 1, {"fixed size of 64x32"});
+  expect_refusal({"run", "colours.onnx", "red.png", "--device", "cuda:4096"}, 1, {"lobula: "});
+}
+
+}  // namespace
+}  // namespace lobula::test
