@@ -84,7 +84,20 @@ void softmax(const Lines& lines) {
   lines.write(lines.room(1), lines.columns());
 }
 
+/// For lines that lie side by side in memory and have one scale and bias each, as the channels of a picture do.
+bool normalise_in_lanes(const Lines& lines, float epsilon) {
+  const Strided<const float> x = lines.input(0);
+  const Strided<float> output = lines.output();
+  if (x.row_step != 1 || output.row_step != 1 || lines.input(1).column_step != 0 || lines.input(2).column_step != 0)
+    return false;
+  for (int i = 1; i <= 2; ++i) lines.routines().copy(lines.rows(), 1, lines.input(i), {lines.room(i), 1});
+  lines.routines().normalise_columns(lines.columns(), lines.rows(), {x.data, x.column_step}, epsilon, lines.room(1),
+                                     lines.room(2), {output.data, output.column_step});
+  return true;
+}
+
 void normalise(const Lines& lines, float epsilon) {
+  if (normalise_in_lanes(lines, epsilon)) return;
   const Routines& routines = lines.routines();
   float* result = lines.room(1);
   routines.standardise(lines.rows(), lines.columns(), lines.x(), epsilon, {result, lines.columns()});

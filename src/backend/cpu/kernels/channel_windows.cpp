@@ -9,26 +9,29 @@
 namespace lobula::cpu {
 namespace {
 
+ChannelWindow pack_depthwise(const Step& step, Preparation& preparation) {
+  const Tensor weights = preparation.program().constant(step.inputs[1]);
+  const Tensor bias = preparation.program().constant(step.inputs[2]);
+  const Index lanes = preparation.routines().lanes;
+  const Index channels = weights.shape()[0];
+  const Index taps = weights.shape()[2] * weights.shape()[3];
+  float* packed = preparation.allocate(round_up(channels, lanes) * (taps + 1));
+  for (Index channel = 0; channel < channels; ++channel) {
+    float* to = packed + channel / lanes * lanes * (taps + 1) + channel % lanes;
+    to[0] = bias.values<float>()[channel];
+    for (Index tap = 0; tap < taps; ++tap) to[(tap + 1) * lanes] = weights.values<float>()[channel * taps + tap];
+  }
+  return {.kind = ChannelWindow::Kind::Weighted, .channels = channels, .weights = packed};
+}
+
 class Depthwise final : public Kernel {
  public:
   Depthwise(const Step& step, const ops::Conv& conv, Preparation& preparation)
       : slider_(step, conv.window, {.channels = conv.groups}, preparation),
         output_(step.outputs[0], preparation),
         epilogue_(step, preparation),
-        window_{.kind = ChannelWindow::Kind::Weighted, .channels = conv.groups},
-        tactic_(describe_conv(step)) {
-    const Tensor weights = preparation.program().constant(step.inputs[1]);
-    const Tensor bias = preparation.program().constant(step.inputs[2]);
-    const Index lanes = preparation.routines().lanes;
-    const Index taps = conv.window.size[0] * conv.window.size[1];
-    float* packed = preparation.allocate(round_up(conv.groups, lanes) * (taps + 1));
-    for (Index channel = 0; channel < conv.groups; ++channel) {
-      float* to = packed + channel / lanes * lanes * (taps + 1) + channel % lanes;
-      to[0] = bias.values<float>()[channel];
-      for (Index tap = 0; tap < taps; ++tap) to[(tap + 1) * lanes] = weights.values<float>()[channel * taps + tap];
-    }
-    window_.weights = packed;
-  }
+        window_(pack_depthwise(step, preparation)),
+        tactic_(describe_conv(step)) {}
 
   void run(const Workspace& workspace) const override {
     const std::vector<Pass> passes = epilogue_.passes(workspace);
@@ -44,6 +47,55 @@ class Depthwise final : public Kernel {
 
  private:
   Slider slider_;
+  PicturesView output_;
+  Epilogue epilogue_;
+  ChannelWindow window_;
+  std::string tactic_;
+};
+
+/// The usual window. It is too little work to be worth a padded copy.
+class Depthwise3x3 final : public Kernel {
+ public:
+  static bool suits(const ops::Window& window) {
+    return window.size == ops::Window::Pair{3, 3} && window.dilation[1] == 1 && window.stride[1] <= 2;
+  }
+
+  Depthwise3x3(const Step& step, const ops::Conv& conv, Preparation& preparation)
+      : geometry_(conv.window),
+        input_shape_(step.inputs[0].shape),
+        output_shape_(step.outputs[0].shape),
+        input_(step.inputs[0], preparation),
+        output_(step.outputs[0], preparation),
+        epilogue_(step, preparation),
+        window_(pack_depthwise(step, preparation)),
+        tactic_(describe_conv(step)) {}
+
+  void run(const Workspace& workspace) const override {
+    const std::vector<Pass> passes = epilogue_.passes(workspace);
+    const Sink sink{output_.in(workspace), passes};
+    const Pictures input = input_.in(workspace);
+    workspace.for_each(output_shape_[0] * output_shape_[2], [&](Index task, float* /*scratch*/) {
+      const Place place{task / output_shape_[2], task % output_shape_[2]};
+      DepthwiseRow row{.pixel_step = input.pixel_step,
+                       .input_width = input_shape_[3],
+                       .output_width = output_shape_[3],
+                       .pad_before = geometry_.pad_before[1],
+                       .stride = geometry_.stride[1]};
+      for (Index tap = 0; tap < std::ssize(row.rows); ++tap) {
+        const Index y = place.y * geometry_.stride[0] - geometry_.pad_before[0] + tap * geometry_.dilation[0];
+        if (y >= 0 && y < input_shape_[2]) row.rows.at(tap) = input.at({place.picture, y});
+      }
+      workspace.routines.depthwise_row(row, window_, sink, place);
+    });
+  }
+
+  std::string tactic() const override { return tactic_; }
+
+ private:
+  ops::Window geometry_;
+  Shape input_shape_;
+  Shape output_shape_;
+  PicturesView input_;
   PicturesView output_;
   Epilogue epilogue_;
   ChannelWindow window_;
@@ -109,6 +161,7 @@ std::unique_ptr<Kernel> make_depthwise(const Step& step, Preparation& preparatio
   if (conv == nullptr || conv->groups == 1 || conv->groups != step.inputs[0].shape[1] ||
       conv->groups != step.outputs[0].shape[1] || !Slider::suits(step, conv->window))
     return nullptr;
+  if (Depthwise3x3::suits(conv->window)) return std::make_unique<Depthwise3x3>(step, *conv, preparation);
   return std::make_unique<Depthwise>(step, *conv, preparation);
 }
 

@@ -101,7 +101,7 @@ constexpr std::array<TileRoutines, kPanelVectors> all_tile_routines(std::integer
 
 /// As [vectors - 1][pixels - 1].
 constexpr auto kTileRoutines = all_tile_routines(std::make_integer_sequence<int, kPanelVectors>());
-constexpr std::array<float, kPanelFloats> kNoBias{};
+constexpr std::array<float, kPanelFloats> kZeros{};
 
 /// Cuts pixels into tiles whose sizes differ by one at most, since a tile of few pixels is slow.
 class Tiling {
@@ -124,7 +124,7 @@ class Tiling {
     return {runs,
             run_length,
             weights,
-            bias != nullptr ? bias : kNoBias.data(),
+            bias != nullptr ? bias : kZeros.data(),
             reinterpret_cast<std::uintptr_t>(next_panel),
             prefetch_step_};
   }

@@ -96,6 +96,16 @@ struct ChannelWindow {
   const float* scales = nullptr;   ///< Mean: for each pixel, one over the count of what it sums.
 };
 
+/// One output row of a depthwise 3x3 convolution, which reads the picture where it lies.
+struct DepthwiseRow {
+  std::array<const float*, 3> rows{};  ///< The first pixel of each input row, or null for a row of padding.
+  Index pixel_step = 0;
+  Index input_width = 0;
+  Index output_width = 0;
+  Index pad_before = 0;
+  Index stride = 1;  ///< 1 or 2.
+};
+
 /// Winograd's ways to do a 3x3 convolution, a square tile of outputs at a time.
 enum class WinogradScheme : std::uint8_t { Tile2, Tile4, Tile4Stride2 };
 
@@ -141,6 +151,8 @@ struct Routines {
   /// Likewise for each channel alone. The patches' runs are the window's taps.
   void (*slide)(const Patches& patches, const ChannelWindow& window, const Sink& sink, const Place& place);
 
+  void (*depthwise_row)(const DepthwiseRow& row, const ChannelWindow& window, const Sink& sink, const Place& place);
+
   /// Fills tiles.transformed.
   void (*winograd_input)(const WinogradTiles& tiles, const Pictures& input);
   /// Computes the outputs from `channel` on. The panel holds the weights of one point after another.
@@ -157,6 +169,9 @@ struct Routines {
   void (*softmax_mean)(Index rows, Index columns, const Strided<const float>& x, const float* weights, float* result);
   void (*standardise)(Index rows, Index columns, const Strided<const float>& x, float epsilon,
                       const Strided<float>& result);
+  /// Down each column instead, and then times the column's scale, plus its bias.
+  void (*normalise_columns)(Index rows, Index columns, const Strided<const float>& x, float epsilon,
+                            const float* scales, const float* biases, const Strided<float>& result);
   /// Sum, Mean, Max or Min.
   void (*reduce)(Index rows, Index columns, const Strided<const float>& x, ops::Reduce::Kind kind, float* result);
   /// The first of the highest elements, and its column.

@@ -83,6 +83,41 @@ void standardise(Index rows, Index columns, const Strided<const float>& x, float
   }
 }
 
+void normalise_columns(Index rows, Index columns, const Strided<const float>& x, float epsilon, const float* scales,
+                       const float* biases, const Strided<float>& result) {
+  // The moments of one stretch of rows are taken while it is in the cache, and merged as Chan, Golub and LeVeque do.
+  constexpr Index kStretch = 32;
+  const Index step = x.row_step;
+  const Index result_step = result.row_step;
+  for (Index column = 0; column < columns; column += kLanes) {
+    const float* from = x.data + column;
+    const Vector origin = load(from);
+    Vector mean = splat(0);
+    Vector squares = splat(0);
+    for (Index first = 0; first < rows; first += kStretch) {
+      const Index end = std::min(first + kStretch, rows);
+      Vector own_mean = splat(0);
+      for (Index y = first; y < end; ++y) own_mean = own_mean + (load(from + y * step) - origin);
+      own_mean = own_mean / splat(static_cast<float>(end - first));
+      Vector own_squares = splat(0);
+      for (Index y = first; y < end; ++y) {
+        const Vector centred = load(from + y * step) - origin - own_mean;
+        own_squares = own_squares + centred * centred;
+      }
+      const Vector shift = own_mean - mean;
+      const float share = static_cast<float>(end - first) / static_cast<float>(end);
+      mean = scaled_sum(share, shift, mean);
+      squares = squares + scaled_sum(share * static_cast<float>(first), shift * shift, own_squares);
+    }
+    const Vector scale = load(scales + column) / hn::Sqrt(squares / splat(static_cast<float>(rows)) + splat(epsilon));
+    const Vector bias = load(biases + column);
+    float* to = result.data + column;
+    for (Index y = 0; y < rows; ++y)
+      store_first(columns - column, hn::MulAdd(load(from + y * step) - origin - mean, scale, bias),
+                  to + y * result_step);
+  }
+}
+
 void reduce(Index rows, Index columns, const Strided<const float>& x, ops::Reduce::Kind kind, float* result) {
   using enum ops::Reduce::Kind;
   for (Index y = 0; y < rows; ++y) {

@@ -53,5 +53,74 @@ void slide(const Patches& patches, const ChannelWindow& window, const Sink& sink
   }
 }
 
+/// One vector of channels for `count` pixels. The weights and the window's last columns stay in registers.
+template <int Stride>
+HWY_NOINLINE void depthwise_run(const DepthwiseRow& row, Index first, Index count, Index channel, const float* packed,
+                                float* result, Index result_step) {
+  struct Column {
+    Vector top;
+    Vector middle;
+    Vector bottom;
+  };
+  const Index width = row.input_width;
+  const float* rows[3];
+  Index steps[3];
+  LOBULA_UNROLL for (int y = 0; y < 3; ++y) {
+    rows[y] = row.rows[y] != nullptr ? row.rows[y] + channel : kZeros.data();
+    steps[y] = row.rows[y] != nullptr ? row.pixel_step : 0;
+  }
+  const auto read = [&](Index x) HWY_ATTR {
+    if (HWY_UNLIKELY(x < 0 || x >= width)) return Column{splat(0), splat(0), splat(0)};
+    return Column{load(rows[0] + x * steps[0]), load(rows[1] + x * steps[1]), load(rows[2] + x * steps[2])};
+  };
+  const auto taps = [&](Index x) HWY_ATTR {
+    return Column{load(packed + (1 + x) * kLanes), load(packed + (4 + x) * kLanes), load(packed + (7 + x) * kLanes)};
+  };
+  const auto add = [](const Column& pixels, const Column& weights, Vector sum) HWY_ATTR {
+    sum = hn::MulAdd(pixels.top, weights.top, sum);
+    return hn::MulAdd(pixels.bottom, weights.bottom, hn::MulAdd(pixels.middle, weights.middle, sum));
+  };
+  const Vector bias = load(packed);
+  const Column left = taps(0);
+  const Column centre = taps(1);
+  const Column right = taps(2);
+
+  Index x = first * Stride - row.pad_before;
+  Vector sum = add(read(x++), left, bias);
+  Vector next = bias;
+  if constexpr (Stride == 1) {
+    const Column pixels = read(x++);
+    sum = add(pixels, centre, sum);
+    next = add(pixels, left, bias);
+  }
+  for (Index i = 0; i < count; ++i, result += result_step) {
+    if constexpr (Stride == 2) sum = add(read(x++), centre, sum);
+    const Column pixels = read(x++);
+    store(add(pixels, right, sum), result);
+    if constexpr (Stride == 1) sum = add(pixels, centre, next);
+    (Stride == 1 ? next : sum) = add(pixels, left, bias);
+  }
+}
+
+void depthwise_row(const DepthwiseRow& row, const ChannelWindow& window, const Sink& sink, const Place& place) {
+  constexpr Index kRunPixels = 32;
+  constexpr Index kVectorsOfWeights = 10;  // The bias and nine taps.
+  const auto run = row.stride == 1 ? depthwise_run<1> : depthwise_run<2>;
+  HWY_ALIGN float sums[kRunPixels * kPanelFloats];
+  for (Index first = 0; first < row.output_width; first += kRunPixels) {
+    const Index count = std::min(kRunPixels, row.output_width - first);
+    for (Index channel = 0; channel < window.channels; channel += kPanelFloats) {
+      const Place here{place.picture, place.y, first, channel};
+      const Index channels = std::min(kPanelFloats, window.channels - channel);
+      const bool straight_to_output = sink.passes.empty() && channels % kLanes == 0;
+      float* result = straight_to_output ? sink.output.at(here) : sums;
+      for (Index c = 0; c < channels; c += kLanes)
+        run(row, first, count, channel + c, window.weights + (channel + c) * kVectorsOfWeights, result + c,
+            straight_to_output ? sink.output.pixel_step : kPanelFloats);
+      if (!straight_to_output) finish({sums, 0, 1, count, channels}, sink, here);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace lobula::cpu::HWY_NAMESPACE
