@@ -29,7 +29,9 @@ class Convolution : public test::GraphTest {
   void check(const Shape& pictures, std::int64_t filters, const Window& window = {}, std::int64_t groups = 1) {
     check_tactics({silu(conv(input(pictures), filters, window, groups))});
   }
-  void check_tactics(const Values& outputs) { expect_matches_reference(outputs, GetParam().precision == DataType::Float16 ? 8 : 0); }
+  void check_tactics(const Values& outputs) {
+    expect_matches_reference(outputs, GetParam().precision == DataType::Float16 ? 8 : 0);
+  }
 };
 LOBULA_ON_EVERY_BACKEND(Convolution);
 
@@ -69,7 +71,8 @@ TEST_P(Convolution, ResidualBeforeAndAfterTheActivation) {
 TEST_P(Convolution, EveryActivation) {
   using enum Function;
   Values outputs;
-  for (const Function function : {Relu, LeakyRelu, Elu, Clip, Sigmoid, Tanh, Softplus, HardSigmoid, HardSwish, Mish, Gelu})
+  for (const Function function :
+       {Relu, LeakyRelu, Elu, Clip, Sigmoid, Tanh, Softplus, HardSigmoid, HardSwish, Mish, Gelu})
     outputs.push_back(apply(graph, function, {conv(input({1, 8, 5, 7}), 20)}, 0.125, 0.75));
   outputs.push_back(apply(graph, PRelu, {conv(input({1, 8, 5, 7}), 20), constant({20, 1, 1})}));
   expect_matches_reference(outputs);
@@ -100,7 +103,8 @@ TEST_P(Convolution, SiblingsAndSlicesHaveOutputsOfTheirOwn) {
 
 TEST_P(Convolution, LevelsJoinAlongTheirPixels) {
   Values levels;
-  for (const std::int64_t side : {12, 6, 3}) levels.push_back(reshape(graph, conv(input({3, 16, side, side}), 24), {3, 24, side * side}));
+  for (const std::int64_t side : {12, 6, 3})
+    levels.push_back(reshape(graph, conv(input({3, 16, side, side}), 24), {3, 24, side * side}));
   expect_matches_reference({apply(graph, Function::Sigmoid, {concat(graph, levels, 2)})});
 }
 

@@ -46,8 +46,9 @@ LOBULA_ON_EVERY_BACKEND(Operators);
 TEST_P(Operators, FunctionsOfOneNumber) {
   Value* x = input(noise({3, 5, 37}, 4));
   Values outputs;
-  for (const auto function : {Neg, Abs, Sign, Floor, Ceil, Round, Sqrt, Exp, Log, Sin, Cos, Tanh, Erf, Sigmoid, Softplus, Relu,
-                              LeakyRelu, Elu, Clip, HardSigmoid, HardSwish, Silu, Mish, Gelu})
+  for (const auto function :
+       {Neg, Abs,     Sign,     Floor, Ceil,      Round, Sqrt, Exp,         Log,       Sin,  Cos,  Tanh,
+        Erf, Sigmoid, Softplus, Relu,  LeakyRelu, Elu,   Clip, HardSigmoid, HardSwish, Silu, Mish, Gelu})
     outputs.push_back(apply(graph, function, {x}, 0.25, 0.5));
   expect_matches_reference(outputs);
 }
@@ -55,7 +56,8 @@ TEST_P(Operators, FunctionsOfOneNumber) {
 TEST_P(Operators, ActivationsOfExtremeNumbers) {
   Value* x = input(Tensor::from<float>({8}, {-60000, -200, -30, -0.F, 1e-30F, 30, 200, 60000}));
   Values outputs;
-  for (const auto function : {Sigmoid, Softplus, Tanh, Silu, Mish, Gelu}) outputs.push_back(apply(graph, function, {x}));
+  for (const auto function : {Sigmoid, Softplus, Tanh, Silu, Mish, Gelu})
+    outputs.push_back(apply(graph, function, {x}));
   expect_matches_reference(outputs);
 }
 
@@ -74,7 +76,8 @@ TEST_P(Operators, Integers) {
   Value* x = input(integers<std::int64_t>({4, 33}, -20, 20));
   Value* y = input(integers<std::int64_t>({33}, -3, 3));
   Values outputs{cast(graph, x, DataType::Float32), cast(graph, x, DataType::Bool),
-                 cast(graph, input(noise({50}, 200)), DataType::UInt8), cast(graph, input(noise({50}, 9)), DataType::Int32)};
+                 cast(graph, input(noise({50}, 200)), DataType::UInt8),
+                 cast(graph, input(noise({50}, 9)), DataType::Int32)};
   for (const auto function : {Sub, Div, Pow, Mod, FMod, Max, Equal}) outputs.push_back(apply(graph, function, {x, y}));
   expect_matches_reference(outputs);
 }
@@ -82,9 +85,9 @@ TEST_P(Operators, Integers) {
 TEST_P(Operators, Reindexing) {
   Value* x = input({2, 6, 16, 24});
   Value* turned = transpose(graph, x, {2, 0, 3, 1});
-  expect_matches_reference({x, x, turned, reshape(graph, turned, {4, 1152}), slice(graph, x, 3, 22, 7, -3), slice(graph, x, 1, 2, 0),
-                            expand(graph, slice(graph, x, 2, 5, 1), {3, 2, 6, 9, 24}), concat(graph, {x, constant({2, 1, 16, 24}), x}, 1),
-                            constant({3})});
+  expect_matches_reference({x, x, turned, reshape(graph, turned, {4, 1152}), slice(graph, x, 3, 22, 7, -3),
+                            slice(graph, x, 1, 2, 0), expand(graph, slice(graph, x, 2, 5, 1), {3, 2, 6, 9, 24}),
+                            concat(graph, {x, constant({2, 1, 16, 24}), x}, 1), constant({3})});
 }
 
 TEST_P(Operators, ExpressionsAcrossSlicesAndConcats) {
@@ -92,13 +95,15 @@ TEST_P(Operators, ExpressionsAcrossSlicesAndConcats) {
   Value* near = apply(graph, Sub, {constant({50, 2}), slice(graph, gates, 2, 0, 2)});
   Value* far = apply(graph, Add, {constant({50, 2}), slice(graph, gates, 2, 2, 2)});
   Value* boxes = concat(graph, {apply(graph, Add, {near, far}), apply(graph, Sub, {far, near})}, 2);
-  expect_matches_reference({concat(graph, {apply(graph, Mul, {boxes, constant({50, 4})}), slice(graph, gates, 2, 4, 7)}, 2)});
+  expect_matches_reference(
+      {concat(graph, {apply(graph, Mul, {boxes, constant({50, 4})}), slice(graph, gates, 2, 4, 7)}, 2)});
 }
 
 TEST_P(Operators, Reductions) {
   using Kind = ops::Reduce::Kind;
   Value* x = input(integers<float>({3, 300, 9}, -4, 4));  // With ties for the Arg kinds.
-  Values outputs{graph.add(ops::Reduce{Kind::Product, 2}, {x}), graph.add(ops::Reduce{Kind::Sum, 0}, {cast(graph, x, DataType::Int64)})};
+  Values outputs{graph.add(ops::Reduce{Kind::Product, 2}, {x}),
+                 graph.add(ops::Reduce{Kind::Sum, 0}, {cast(graph, x, DataType::Int64)})};
   for (const Kind kind : {Kind::Sum, Kind::Mean, Kind::Max, Kind::Min, Kind::ArgMax, Kind::ArgMin})
     for (const int axis : {1, 2}) outputs.push_back(graph.add(ops::Reduce{kind, axis}, {x}));
   expect_matches_reference(outputs);
@@ -106,7 +111,8 @@ TEST_P(Operators, Reductions) {
 
 TEST_P(Operators, SoftmaxAlongEachAxis) {
   Value* x = input(noise({3, 70, 300}, 30));
-  expect_matches_reference({graph.add(ops::Softmax{0}, {x}), graph.add(ops::Softmax{1}, {x}), graph.add(ops::Softmax{2}, {x})});
+  expect_matches_reference(
+      {graph.add(ops::Softmax{0}, {x}), graph.add(ops::Softmax{1}, {x}), graph.add(ops::Softmax{2}, {x})});
 }
 
 TEST_P(Operators, MeanOfADistribution) {
@@ -129,23 +135,29 @@ TEST_P(Operators, NormalisationOfLargeValues) {
 
 TEST_P(Operators, MatrixProducts) {
   Value* a = input({2, 1, 70, 35});
-  expect_matches_reference({graph.add(ops::MatMul{}, {a, input({1, 3, 35, 67})}), graph.add(ops::MatMul{}, {a, swap_last_axes(graph, a)}),
+  expect_matches_reference({graph.add(ops::MatMul{}, {a, input({1, 3, 35, 67})}),
+                            graph.add(ops::MatMul{}, {a, swap_last_axes(graph, a)}),
                             graph.add(ops::MatMul{}, {constant({1, 1, 5, 70}), a})});
 }
 
 TEST_P(Operators, LinearLayers) {
   Value* x = input({2, 37, 50});
   const auto linear = [&](Value* rows, std::int64_t width) {
-    return apply(graph, Add, {graph.add(ops::MatMul{}, {rows, constant({1, rows->shape[2], width}, 0.1F)}), constant({width})});
+    return apply(graph, Add,
+                 {graph.add(ops::MatMul{}, {rows, constant({1, rows->shape[2], width}, 0.1F)}), constant({width})});
   };
   expect_matches_reference({apply(graph, Add, {x, linear(apply(graph, Relu, {linear(x, 90)}), 50)})});
 }
 
 TEST_P(Operators, Attention) {
-  const auto heads = [&](std::int64_t rows, std::int64_t depth) { return transpose(graph, input({2, rows, 3, depth}), {0, 2, 1, 3}); };
+  const auto heads = [&](std::int64_t rows, std::int64_t depth) {
+    return transpose(graph, input({2, rows, 3, depth}), {0, 2, 1, 3});
+  };
   Values outputs;
   for (const std::int64_t depth : {32, 20})
-    outputs.push_back(graph.add(ops::MatMul{}, {attention_weights(heads(37, depth), swap_last_axes(graph, heads(425, depth))), heads(425, 64)}));
+    outputs.push_back(
+        graph.add(ops::MatMul{},
+                  {attention_weights(heads(37, depth), swap_last_axes(graph, heads(425, depth))), heads(425, 64)}));
   expect_matches_reference(outputs, 6);
 }
 
@@ -155,21 +167,25 @@ TEST_P(Operators, AttentionWithChannelsFirst) {
 }
 
 TEST_P(Operators, GatherClampsItsIndices) {
-  expect_matches_reference({graph.add(ops::Gather{1}, {input({3, 11, 5}), input(integers<std::int64_t>({3, 40, 5}, -15, 15))})});
+  expect_matches_reference(
+      {graph.add(ops::Gather{1}, {input({3, 11, 5}), input(integers<std::int64_t>({3, 40, 5}, -15, 15))})});
 }
 
 TEST_P(Operators, Resample) {
   Value* x = input({2, 5, 9, 9});
   Value* positions = graph.add_constant(integers<std::int32_t>({14, 4}, 0, 8));
   Value* weights = constant({14, 4});
-  expect_matches_reference({graph.add(ops::Resample{2}, {x, positions, weights}), graph.add(ops::Resample{3}, {x, positions, weights})});
+  expect_matches_reference(
+      {graph.add(ops::Resample{2}, {x, positions, weights}), graph.add(ops::Resample{3}, {x, positions, weights})});
 }
 
 TEST_P(Operators, DecodeBoxes) {
   Value* rows = input(integers<float>({2, 301, 85}, 0, 30));
   Value* columns = swap_last_axes(graph, input({2, 7, 5000}));
-  expect_matches_reference({graph.add(ops::DecodeBoxes{}, {slice(graph, rows, 2, 0, 4), slice(graph, rows, 2, 5, 80), slice(graph, rows, 2, 4, 1)}),
-                            graph.add(ops::DecodeBoxes{false}, {slice(graph, columns, 2, 0, 4), slice(graph, columns, 2, 4, 3)})});
+  expect_matches_reference(
+      {graph.add(ops::DecodeBoxes{},
+                 {slice(graph, rows, 2, 0, 4), slice(graph, rows, 2, 5, 80), slice(graph, rows, 2, 4, 1)}),
+       graph.add(ops::DecodeBoxes{false}, {slice(graph, columns, 2, 0, 4), slice(graph, columns, 2, 4, 3)})});
 }
 
 TEST_P(Operators, NmsOfFewAndOfNone) {
@@ -180,7 +196,8 @@ TEST_P(Operators, NmsOfFewAndOfNone) {
 TEST_P(Operators, NmsOfThousands) {
   Value* thresholds = input(Tensor::from<float>({4, 2}, {0.001F, 0.1F, -1, 0.02F, 0.9F, 0.45F, 0.001F, 0.7F}));
   Values outputs = graph.add_node(ops::Nms{2000}, {candidates(4, 12001, 100000, 100), thresholds});
-  for (Value* output : graph.add_node(ops::Nms{900}, {candidates(4, 5000, 2, 60), thresholds})) outputs.push_back(output);
+  for (Value* output : graph.add_node(ops::Nms{900}, {candidates(4, 5000, 2, 60), thresholds}))
+    outputs.push_back(output);
   expect_matches_reference(outputs);
 }
 

@@ -27,7 +27,8 @@ const std::string& why_no_gpu() {
   return survey.driver_problem.empty() ? survey.nvrtc_problem : survey.driver_problem;
 }
 
-std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::vector<Tensor>& inputs, const CompileOptions& options) {
+std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::vector<Tensor>& inputs,
+                        const CompileOptions& options) {
   const auto execution = backend.compile(graph.clone(), options)->new_execution();
   for (std::size_t i = 0; i < inputs.size(); ++i) execution->set_input(i, inputs[i]);
   // The second run shows whether the first has spoilt its inputs or left anything behind.
@@ -43,7 +44,8 @@ std::size_t compile_for_gpu(const Graph& graph, DataType precision) {
   const cuda::Schedule schedule = cuda::schedule(graph.clone(), h100, {.precision = precision});
   std::vector<std::string> sources;
   for (const cuda::Kernel& kernel : cuda::choose_kernels(schedule.program, h100)) sources.push_back(kernel.source);
-  for (const std::string& cubin : cuda::compile_kernels(sources, h100.architecture, {})) EXPECT_TRUE(cubin.starts_with("\177ELF"));
+  for (const std::string& cubin : cuda::compile_kernels(sources, h100.architecture, {}))
+    EXPECT_TRUE(cubin.starts_with("\177ELF"));
   return sources.size();
 }
 
@@ -85,7 +87,8 @@ void GraphTest::expect_matches_reference(const Values& outputs, unsigned tactic_
   const std::vector<Tensor> expected = reference::evaluate(graph, inputs_);
   const auto backend = target.open();
   for (unsigned seed = 0; seed <= (target.is_gpu ? tactic_seeds : 0); ++seed) {
-    const std::vector<Tensor> actual = run(*backend, graph, inputs_, {.precision = target.precision, .poison_memory = true, .tactic_seed = seed});
+    const std::vector<Tensor> actual =
+        run(*backend, graph, inputs_, {.precision = target.precision, .poison_memory = true, .tactic_seed = seed});
     for (std::size_t i = 0; i < expected.size(); ++i) {
       SCOPED_TRACE(testing::Message() << "output " << i << ", tactic seed " << seed);
       expect_close(actual[i], expected[i], target.precision == DataType::Float16 ? 4e-3 : 1e-4);

@@ -28,7 +28,8 @@ const std::string& why_no_gpu();
 #define LOBULA_NEEDS_GPU() \
   if (!::lobula::test::why_no_gpu().empty()) GTEST_SKIP() << "no GPU: " << ::lobula::test::why_no_gpu()
 
-std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::vector<Tensor>& inputs, const CompileOptions& options);
+std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::vector<Tensor>& inputs,
+                        const CompileOptions& options);
 
 /// Compiles the graph's kernels for an H100, which needs NVRTC but no GPU. Returns how many there were.
 std::size_t compile_for_gpu(const Graph& graph, DataType precision);
@@ -56,7 +57,8 @@ class GraphTest : public testing::TestWithParam<BackendCase> {
   std::vector<Tensor> inputs_;
 };
 
-#define LOBULA_ON_EVERY_BACKEND(suite) \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(::lobula::test::every_backend()), testing::PrintToStringParamName())
+#define LOBULA_ON_EVERY_BACKEND(suite)                                                  \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(::lobula::test::every_backend()), \
+                           testing::PrintToStringParamName())
 
 }  // namespace lobula::test

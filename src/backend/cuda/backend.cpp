@@ -4,7 +4,6 @@
 #include "backend/cuda/tactics/tactics.h"
 #include "backend/cuda/tuner.h"
 #include "base/fail.h"
-#include "base/files.h"
 
 namespace lobula::cuda {
 namespace {
@@ -106,13 +105,12 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int gpu) : gpu_(gpu), facts_(facts_of(gpu)) { Nvrtc::get(); }
 
-  std::string name() const override { return fmt::format("cuda:{} ({}, sm_{})", gpu_, facts_.name, facts_.target.architecture); }
+  std::string name() const override {
+    return fmt::format("cuda:{} ({}, sm_{})", gpu_, facts_.name, facts_.target.architecture);
+  }
   DataType default_precision() const override { return DataType::Float16; }
 
-  std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& given) const override {
-    CompileOptions options = given;
-    if (!environment("X_SERIAL").empty()) options.parallel_branches = false;
-    if (!environment("X_NOPDL").empty()) options.dependent_launch = false;
+  std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const override {
     return std::make_shared<const CudaPlan>(Device::get(gpu_), std::move(graph), options);
   }
 
@@ -127,7 +125,8 @@ std::unique_ptr<Backend> open_backend(int device_index) { return std::make_uniqu
 
 Survey survey() {
   Survey found;
-  if (const int version = driver_version()) found.driver_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  if (const int version = driver_version())
+    found.driver_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
   try {
     for (int gpu = 0; gpu < gpu_count(); ++gpu) {
       const GpuFacts facts = facts_of(gpu);

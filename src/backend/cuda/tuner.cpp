@@ -8,13 +8,12 @@
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/tactics/tactics.h"
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/hash.h"
 
 namespace lobula::cuda {
 namespace {
 
-const std::size_t kTimedTactics = environment("X_TOP").empty() ? 8 : std::stoi(environment("X_TOP"));
+constexpr std::size_t kTimedTactics = 8;
 constexpr std::size_t kFinalists = 3;
 constexpr double kSampleMilliseconds = 1;  // Long enough to hide the timer's jitter.
 
@@ -44,10 +43,7 @@ class Tuner {
     std::multimap<double, Launch> by_time;
     for (const Launch& candidate : candidates) {
       launches_[step] = candidate;
-      const double t = measure(workspace_.instantiate_chain(window, 8));
-      by_time.emplace(t, candidate);
-      if (!environment("X_LOG").empty())
-        fmt::print(stderr, "TUNE {} {} | {} | {} | {:.3f}\n", step, describe(schedule_.program.steps[step]), candidate.tactic, candidate.blocks, t * 1000 / 8);
+      by_time.emplace(measure(workspace_.instantiate_chain(window, 8)), candidate);
     }
     candidates.clear();
     for (const auto& [time, candidate] : by_time)
@@ -66,7 +62,9 @@ class Tuner {
 
  private:
   Owned whole_graph() const { return workspace_.instantiate(launches_, schedule_.dependencies); }
-  int repeats_for(const Owned& graph) const { return static_cast<int>(std::ceil(kSampleMilliseconds / std::max(workspace_.time(graph), 0.01))); }
+  int repeats_for(const Owned& graph) const {
+    return static_cast<int>(std::ceil(kSampleMilliseconds / std::max(workspace_.time(graph), 0.01)));
+  }
 
   double measure(const Owned& graph) const {
     const int repeats = repeats_for(graph);
@@ -94,14 +92,15 @@ class Tuner {
   Owned best_graph_;
 };
 
-void tune(Device& device, const Schedule& schedule, const std::vector<std::size_t>& steps, std::vector<Launch>& launches,
-          const Progress& progress) {
+void tune(Device& device, const Schedule& schedule, const std::vector<std::size_t>& steps,
+          std::vector<Launch>& launches, const Progress& progress) {
   const Program& program = schedule.program;
   std::vector<std::vector<Kernel>> kernels(steps.size());
   std::vector<Kernel> all;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const std::vector<Tactic> tactics = tactics_for({program.steps[steps[i]], program, device.facts().target});
-    for (std::size_t j = 0; j < std::min(tactics.size(), kTimedTactics); ++j) all.push_back(kernels[i].emplace_back(tactics[j].make()));
+    for (std::size_t j = 0; j < std::min(tactics.size(), kTimedTactics); ++j)
+      all.push_back(kernels[i].emplace_back(tactics[j].make()));
   }
   // Compiled together, to fill the cores. Weights are packed for one step at a time, to spare the GPU's memory.
   const std::vector<Owned> functions = device.functions_for(all, progress);
@@ -155,7 +154,8 @@ std::vector<Launch> select_launches(Device& device, const Schedule& schedule, co
 
   if (options.tune && !untuned.empty()) {
     tune(device, schedule, untuned, launches, options.progress);
-    for (const std::size_t i : untuned) write_cache(entries[i], (launches[i].overlaps ? kOverlaps : kWaits) + launches[i].tactic);
+    for (const std::size_t i : untuned)
+      write_cache(entries[i], (launches[i].overlaps ? kOverlaps : kWaits) + launches[i].tactic);
   }
   return launches;
 }

@@ -36,7 +36,8 @@ void write_cache(const std::string& entry, const std::string& content) {
   }
 }
 
-std::vector<std::string> compile_kernels(const std::vector<std::string>& sources, int architecture, const Progress& progress) {
+std::vector<std::string> compile_kernels(const std::vector<std::string>& sources, int architecture,
+                                         const Progress& progress) {
   const Nvrtc& nvrtc = Nvrtc::get();
   const auto entry_of = [&](std::size_t i) { return "kernels/" + nvrtc.key(sources[i], architecture); };
   std::vector<std::string> cubins;

@@ -16,6 +16,7 @@ std::optional<std::string> read_cache(const std::string& entry);
 void write_cache(const std::string& entry, const std::string& content);
 
 /// A cubin for each source: from the cache, or else compiled, on all cores, and stored there.
-std::vector<std::string> compile_kernels(const std::vector<std::string>& sources, int architecture, const Progress& progress);
+std::vector<std::string> compile_kernels(const std::vector<std::string>& sources, int architecture,
+                                         const Progress& progress);
 
 }  // namespace lobula::cuda

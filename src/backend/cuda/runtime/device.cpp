@@ -5,7 +5,6 @@
 #include "backend/cuda/backend.h"
 #include "backend/cuda/runtime/cache.h"
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/hash.h"
 
 namespace lobula::cuda {
@@ -15,7 +14,8 @@ std::atomic<std::size_t> loaded_count = 0;
 
 int device_handle(int gpu) {
   if (gpu < 0 || gpu >= gpu_count())
-    fail<DeviceError>("there is no GPU {}: this machine has {}, numbered from 0; `lobula doctor` lists them", gpu, gpu_count());
+    fail<DeviceError>("there is no GPU {}: this machine has {}, numbered from 0; `lobula doctor` lists them", gpu,
+                      gpu_count());
   int device = 0;
   driver().device(&device, gpu);
   return device;
@@ -68,7 +68,9 @@ Device::Device(int gpu) : facts_(facts_of(gpu)) { driver().retain_context(&conte
 
 Device::Scope::~Scope() { driver().pop_context.unchecked(nullptr); }
 
-Owned Device::own(Handle handle, const Call<Handle>& destroy) const { return owned_in(context_, handle, destroy.unchecked); }
+Owned Device::own(Handle handle, const Call<Handle>& destroy) const {
+  return owned_in(context_, handle, destroy.unchecked);
+}
 
 Owned Device::allocate(std::size_t bytes) const {
   const Scope scope(*this);
@@ -116,8 +118,8 @@ Owned Device::load_function(const Kernel& kernel, const std::string& cubin) cons
   Handle function = nullptr;
   driver().module_function(&function, module, kernel.entry.c_str());
   driver().set_function_attribute(function, DynamicSharedBytes, static_cast<int>(kernel.shared_bytes));
-  // Kernels overlap on a multiprocessor only if they agree on how its memory is divided between cache and shared.
-  if (kernel.shared_bytes > 0 || environment("X_NOCARVE").empty()) driver().set_function_attribute(function, SharedCarveout, 100);
+  // With all that can be shared memory set aside, the next kernel's blocks have room to start beside this one's.
+  if (kernel.shared_bytes > 0) driver().set_function_attribute(function, SharedCarveout, 100);
   ++loaded_count;
   return {owner, function};
 }

@@ -34,7 +34,8 @@ struct EdgeData {
 /// A driver function. Calling it throws DeviceError unless it succeeds.
 template <class... Parameters>
 struct Call {
-  Call(void* library, const char* symbol) : name(symbol), unchecked(find_function<int(Parameters...)>(library, symbol)) {}
+  Call(void* library, const char* symbol)
+      : name(symbol), unchecked(find_function<int(Parameters...)>(library, symbol)) {}
 
   void operator()(Parameters... arguments) const {
     constexpr int kNotFound = 500;
@@ -83,15 +84,18 @@ struct Driver {
 
   Call<Handle*, unsigned> create_graph{library, "cuGraphCreate"};
   Call<Handle> destroy_graph{library, "cuGraphDestroy"};
-  Call<Handle*, Handle, const Handle*, std::size_t, const KernelNodeParameters*> add_kernel_node{library, "cuGraphAddKernelNode"};
-  Call<Handle, const Handle*, const Handle*, const EdgeData*, std::size_t> add_edges{library, "cuGraphAddDependencies_v2"};
+  Call<Handle*, Handle, const Handle*, std::size_t, const KernelNodeParameters*> add_kernel_node{
+      library, "cuGraphAddKernelNode"};
+  Call<Handle, const Handle*, const Handle*, const EdgeData*, std::size_t> add_edges{library,
+                                                                                     "cuGraphAddDependencies_v2"};
   Call<Handle, int, const void*> set_node_attribute{library, "cuGraphKernelNodeSetAttribute"};
   Call<Handle*, Handle, unsigned long long> instantiate_graph{library, "cuGraphInstantiateWithFlags"};
   Call<Handle, Handle> launch_graph{library, "cuGraphLaunch"};
   Call<Handle> destroy_executable_graph{library, "cuGraphExecDestroy"};
 
   /// map, type, rank, address, sizes, strides, box, steps, interleave, swizzle, promotion, fill
-  Call<void*, int, unsigned, Address, const std::int64_t*, const std::int64_t*, const int*, const int*, int, int, int, int>
+  Call<void*, int, unsigned, Address, const std::int64_t*, const std::int64_t*, const int*, const int*, int, int, int,
+       int>
       encode_tiled{library, "cuTensorMapEncodeTiled"};
   /// map, type, rank, address, sizes, strides, lower and upper corners, channels, pixels, steps, then as above
   Call<void*, int, unsigned, Address, const std::int64_t*, const std::int64_t*, const int*, const int*, int, int,

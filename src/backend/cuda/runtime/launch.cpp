@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/parallel.h"
 
 namespace lobula::cuda {
@@ -21,7 +20,8 @@ EncodedMap encode(const TensorMap& map, Address address) {
   EncodedMap encoded{};
   if (map.corners) {
     driver().encode_im2col(&encoded, kFloat16, rank, address, map.sizes.data(), map.strides.data(), map.corners->data(),
-                           map.corners->data() + 2, map.box[0], map.box[1], map.steps.data(), 0, swizzle, kFetch128Bytes, 0);
+                           map.corners->data() + 2, map.box[0], map.box[1], map.steps.data(), 0, swizzle,
+                           kFetch128Bytes, 0);
   } else {
     driver().encode_tiled(&encoded, kFloat16, rank, address, map.sizes.data(), map.strides.data(), map.box.data(),
                           map.steps.data(), 0, swizzle, kFetch128Bytes, 0);
@@ -39,7 +39,8 @@ unsigned blocks_to_start(const Device& device, const Kernel& kernel, const Owned
 
 }  // namespace
 
-std::vector<Launch> load(Device& device, const Program& program, std::span<const Kernel> kernels, const Progress& progress) {
+std::vector<Launch> load(Device& device, const Program& program, std::span<const Kernel> kernels,
+                         const Progress& progress) {
   const std::vector<Owned> functions = device.functions_for(kernels, progress);
   const Owned stream = device.new_stream();
   const auto upload = [&](const Tensor& tensor) {
@@ -120,10 +121,10 @@ Handle Workspace::add_node(Handle graph, const Launch& launch, const std::vector
       arguments.back() = &map;
     }
   }
-  const KernelNodeParameters parameters{launch.function.get(), {launch.blocks, 1, 1}, {launch.threads, 1, 1},
-                                        launch.shared_bytes, arguments.data()};
-  const bool overlaps = launch.overlaps && device_.facts().target.architecture >= 90 && driver().add_edges.unchecked != nullptr &&
-                        (parents.size() == 1 || environment("X_NOJOIN").empty());
+  const KernelNodeParameters parameters{
+      launch.function.get(), {launch.blocks, 1, 1}, {launch.threads, 1, 1}, launch.shared_bytes, arguments.data()};
+  const bool overlaps =
+      launch.overlaps && device_.facts().target.architecture >= 90 && driver().add_edges.unchecked != nullptr;
   Handle node = nullptr;
   driver().add_kernel_node(&node, graph, parents.data(), overlaps ? 0 : parents.size(), &parameters);
   constexpr EdgeData kProgrammatic{.from_port = 1, .type = 1};

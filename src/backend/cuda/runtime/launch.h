@@ -23,7 +23,8 @@ struct Launch {
   bool overlaps = true;
 };
 
-std::vector<Launch> load(Device& device, const Program& program, std::span<const Kernel> kernels, const Progress& progress);
+std::vector<Launch> load(Device& device, const Program& program, std::span<const Kernel> kernels,
+                         const Progress& progress);
 
 /// The memory and the stream on which a program runs.
 class Workspace {

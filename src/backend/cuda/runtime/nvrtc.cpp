@@ -38,14 +38,19 @@ std::vector<std::string> places_to_try() {
     if (!prefix.starts_with('/')) return;
     for (std::string& file : files_matching(prefix + folder + "/libnvrtc.so.*")) places.push_back(std::move(file));
   };
-  for (const std::string& toolkit : {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda*"),
-                                     std::string("/opt/cuda")})
+  for (const std::string& toolkit :
+       {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda*"), std::string("/opt/cuda")})
     add(toolkit, "/lib64");
 
-  std::vector<std::string> pythons{environment("VIRTUAL_ENV"), environment("CONDA_PREFIX"), environment("HOME") + "/.local",
-                                   environment("HOME") + "/.pyenv/versions/*", "/usr/local", "/usr"};
+  std::vector<std::string> pythons{environment("VIRTUAL_ENV"),
+                                   environment("CONDA_PREFIX"),
+                                   environment("HOME") + "/.local",
+                                   environment("HOME") + "/.pyenv/versions/*",
+                                   "/usr/local",
+                                   "/usr"};
   std::istringstream commands(environment("PATH"));
-  for (std::string folder; std::getline(commands, folder, ':');) pythons.push_back(std::filesystem::path(folder).parent_path());
+  for (std::string folder; std::getline(commands, folder, ':');)
+    pythons.push_back(std::filesystem::path(folder).parent_path());
   for (const std::string& prefix : pythons) {
     add(prefix, "/lib");
     add(prefix, "/lib*/python3*/*-packages/nvidia/*/lib");
@@ -55,9 +60,7 @@ std::vector<std::string> places_to_try() {
 
 std::vector<std::string> options_for(int architecture) {
   // Hopper's warp-group products exist only in its own variant of the architecture.
-  std::vector<std::string> options{fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : ""), "-std=c++17"};
-  if (!environment("X_EARLY").empty()) options.emplace_back("-DEARLY_TRIGGER");
-  return options;
+  return {fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : ""), "-std=c++17"};
 }
 
 }  // namespace
@@ -122,7 +125,8 @@ std::string Nvrtc::compile(const std::string& source, int architecture) const {
   std::ranges::transform(options, flags.begin(), &std::string::c_str);
 
   Handle program = nullptr;
-  const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, find_function<int(Handle*)>(library_, "nvrtcDestroyProgram"));
+  const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program,
+                                                        find_function<int(Handle*)>(library_, "nvrtcDestroyProgram"));
   int status = find_function<int(Handle*, const char*, const char*, int, const char**, const char**)>(
       library_, "nvrtcCreateProgram")(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
                                       contents.data(), names.data());
@@ -144,7 +148,8 @@ std::string Nvrtc::compile(const std::string& source, int architecture) const {
                       version(), path_, architecture);
   // Serialised warp-group products are right, but several times slower.
   if (status != 0 || log.find("instructions are serialized") != std::string::npos)
-    fail<DeviceError>("NVRTC {} failed on one of Lobula's kernels; please report this:\n{}\n{}", version(), log.c_str(), source);
+    fail<DeviceError>("NVRTC {} failed on one of Lobula's kernels; please report this:\n{}\n{}", version(), log.c_str(),
+                      source);
   return fetch("nvrtcGetCUBIN");
 }
 

@@ -31,7 +31,8 @@ std::string destination_expression(const Step& step) {
   std::int64_t first = 0;
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
     const std::int64_t end = first + step.outputs[i].shape[1];
-    const std::string place = fmt::format("outputs[{}] + {}::offset(pixel) + (filter - {})", i, pixels_type(step.outputs[i]), first);
+    const std::string place =
+        fmt::format("outputs[{}] + {}::offset(pixel) + (filter - {})", i, pixels_type(step.outputs[i]), first);
     text += i + 1 < step.outputs.size() ? fmt::format("filter < {} ? {} : ", end, place) : place;
     first = end;
   }
@@ -82,7 +83,8 @@ Source conv_source(const Step& step, const ConvShape& shape) {
       .alias("In", type_name(step.inputs[0].type))
       .alias("Out", type_name(step.outputs[0].type))
       .alias("Residual", residual != nullptr ? pixels_type(*residual) : "Input")
-      .line(fmt::format("INLINE float finish(float sum, float residual, float slope) {{ return {}; }}", epilogue_expression(step)))
+      .line(fmt::format("INLINE float finish(float sum, float residual, float slope) {{ return {}; }}",
+                        epilogue_expression(step)))
       .line(fmt::format("INLINE Out* destination(Out* const* outputs, u32 pixel, int filter) {{ return {}; }}",
                         destination_expression(step)));
 }

@@ -13,18 +13,21 @@ Tensor pack_for_stem(const Job& job, const ConvShape& shape, std::int64_t column
   for (std::int64_t first = 0; first < shape.filters; first += columns)
     for (std::int64_t tap = 0; tap < shape.taps(); tap += 4)
       for (std::int64_t column = 0; column < columns; ++column)
-        for (int k = 0; k < 16; ++k) packed.push_back(weights.half_at(first + filter_of_column(column, columns), k % 4, tap + k / 4));
+        for (int k = 0; k < 16; ++k)
+          packed.push_back(weights.half_at(first + filter_of_column(column, columns), k % 4, tap + k / 4));
   return Tensor::from({std::ssize(packed)}, packed);
 }
 
 /// As [group][tap][channel][filter], with `filters` in each of the groups.
-Tensor pack_floats(const Job& job, std::int64_t groups, std::int64_t taps, std::int64_t channels, std::int64_t filters) {
+Tensor pack_floats(const Job& job, std::int64_t groups, std::int64_t taps, std::int64_t channels,
+                   std::int64_t filters) {
   const Weights weights(job);
   Tensor packed(DataType::Float32, {groups, taps, channels, filters});
   auto next = packed.values<float>().begin();
   for (std::int64_t group = 0; group < groups; ++group)
     for (std::int64_t k = 0; k < taps * channels; ++k)
-      for (std::int64_t filter = 0; filter < filters; ++filter) *next++ = weights.at(group * filters + filter, k % channels, k / channels);
+      for (std::int64_t filter = 0; filter < filters; ++filter)
+        *next++ = weights.at(group * filters + filter, k % channels, k / channels);
   return packed;
 }
 
@@ -38,13 +41,15 @@ void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics) {
     constexpr std::int64_t kStaticSharedBytes = 48 << 10;
     const std::int64_t height = std::int64_t{warps} * rows;
     if (shape.span(0, height) * shape.span(1, 32) * 8 > kStaticSharedBytes) continue;
-    const std::int64_t blocks = shape.pictures * ceil_div(shape.output_height, height) * ceil_div(shape.output_width, 32);
-    tactics.push_back({fmt::format("stem {}x{}", warps, rows), static_cast<double>(tactics.size()), [=, warps = warps, rows = rows] {
-      return conv_source(job.step, shape)
-          .constants({{"WARPS", warps}, {"ROWS", rows}, {"BN", columns}})
-          .kernel("conv/stem", blocks * warps * 32, warps * 32,
-                  conv_arguments(job, job.step.inputs[0], [=] { return pack_for_stem(job, shape, columns); }));
-    }});
+    const std::int64_t blocks =
+        shape.pictures * ceil_div(shape.output_height, height) * ceil_div(shape.output_width, 32);
+    tactics.push_back(
+        {fmt::format("stem {}x{}", warps, rows), static_cast<double>(tactics.size()), [=, warps = warps, rows = rows] {
+           return conv_source(job.step, shape)
+               .constants({{"WARPS", warps}, {"ROWS", rows}, {"BN", columns}})
+               .kernel("conv/stem", blocks * warps * 32, warps * 32,
+                       conv_arguments(job, job.step.inputs[0], [=] { return pack_for_stem(job, shape, columns); }));
+         }});
   }
 }
 
@@ -56,18 +61,21 @@ void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics) {
   for (const auto& [height, width] : {std::pair{1, 1}, {1, 2}, {2, 2}, {2, 4}, {4, 2}, {4, 4}}) {
     const std::int64_t patch = shape.span(0, height) * shape.span(1, width);
     if (patch > (height * width == 1 ? 1024 : 64)) continue;  // The patch lives in registers.
-    const std::int64_t threads = shape.pictures * ceil_div(shape.output_height, height) * ceil_div(shape.output_width, width) *
-                                 ceil_div(shape.channels, 4);
+    const std::int64_t threads = shape.pictures * ceil_div(shape.output_height, height) *
+                                 ceil_div(shape.output_width, width) * ceil_div(shape.channels, 4);
     // Instructions for a thread, times how many warps take turns on a scheduler.
-    const auto instructions = static_cast<double>(patch * 7 + (shape.taps() * 4 + 24) * height * width + shape.taps() + 40);
+    const auto instructions =
+        static_cast<double>(patch * 7 + (shape.taps() * 4 + 24) * height * width + shape.taps() + 40);
     const double turns = std::max(2.0, static_cast<double>(threads) / 128 / job.target.multiprocessors);
     const double crowding = height * width > 8 ? 1.3 : 1;  // Fewer warps fit.
-    tactics.push_back({fmt::format("depthwise {}x{}", height, width), instructions * turns * crowding / 1700, [=, height = height, width = width] {
-      return conv_source(job.step, shape)
-          .constants({{"TILE_H", height}, {"TILE_W", width}})
-          .kernel("conv/depthwise", threads, 128,
-                  conv_arguments(job, job.step.inputs[0], [=] { return pack_floats(job, 1, shape.taps(), 1, round_up(shape.filters, 4)); }));
-    }});
+    tactics.push_back({fmt::format("depthwise {}x{}", height, width), instructions * turns * crowding / 1700,
+                       [=, height = height, width = width] {
+                         return conv_source(job.step, shape)
+                             .constants({{"TILE_H", height}, {"TILE_W", width}})
+                             .kernel("conv/depthwise", threads, 128, conv_arguments(job, job.step.inputs[0], [=] {
+                                       return pack_floats(job, 1, shape.taps(), 1, round_up(shape.filters, 4));
+                                     }));
+                       }});
   }
 }
 
@@ -89,8 +97,10 @@ Kernel pool_kernel(const Job& job) {
   const ConvShape shape(job.step, pool.window);
   const View& output = job.step.outputs[0];
   return window_source(job.step, shape)
-      .constants({{"END_H", shape.height + pool.window.pad_after[0]}, {"END_W", shape.width + pool.window.pad_after[1]}})
-      .constants({{"IS_MAX", pool.kind == ops::Pool::Kind::Max}, {"COUNTS_PADDING", pool.kind == ops::Pool::Kind::PaddedAverage}})
+      .constants(
+          {{"END_H", shape.height + pool.window.pad_after[0]}, {"END_W", shape.width + pool.window.pad_after[1]}})
+      .constants({{"IS_MAX", pool.kind == ops::Pool::Kind::Max},
+                  {"COUNTS_PADDING", pool.kind == ops::Pool::Kind::PaddedAverage}})
       .alias("T", type_name(output.type))
       .alias("Output", pixels_type(output))
       .kernel("conv/pool", shape.output_pixels() * ceil_div(shape.channels, 4), 128, {job.step.inputs[0], output});

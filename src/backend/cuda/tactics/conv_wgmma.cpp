@@ -33,7 +33,9 @@ struct Tiling {
   std::int64_t stage_bytes() const {
     return boxes() * round_up(box_pixels() * bk * 2, 1024) + (resident ? 0 : round_up(step_weight_bytes(), 1024));
   }
-  std::int64_t shared_bytes() const { return stages * (stage_bytes() + 16) + (resident ? steps() * step_weight_bytes() : 0) + 8; }
+  std::int64_t shared_bytes() const {
+    return stages * (stage_bytes() + 16) + (resident ? steps() * step_weight_bytes() : 0) + 8;
+  }
   std::int64_t filter_tiles() const { return ceil_div(shape.filters, bn); }
   std::int64_t tiles() const {
     if (!is_patch()) return filter_tiles() * ceil_div(shape.output_pixels(), bm());
@@ -44,7 +46,8 @@ struct Tiling {
   /// How many blocks fit a multiprocessor, by shared memory and by an estimate of registers.
   std::int64_t blocks_that_fit(const Target& target) const {
     const std::int64_t registers = round_up(mi * bn * 5 / 8 + 32, 8);
-    return std::max<std::int64_t>(1, std::min((target.shared_bytes_per_block + 1024) / (shared_bytes() + 1024), 65536 / (registers * threads())));
+    return std::max<std::int64_t>(
+        1, std::min((target.shared_bytes_per_block + 1024) / (shared_bytes() + 1024), 65536 / (registers * threads())));
   }
 
   std::string name() const {
@@ -57,7 +60,8 @@ struct Tiling {
 /// In microseconds. The constants are cycles, fitted to an H100.
 double cost_of(const Tiling& t, const Target& target) {
   const auto real = [](std::int64_t number) { return static_cast<double>(number); };
-  const std::int64_t depth = t.shape.channels < t.bk ? round_up(t.shape.channels, 16) : round_up(t.shape.channels, t.bk);
+  const std::int64_t depth =
+      t.shape.channels < t.bk ? round_up(t.shape.channels, 16) : round_up(t.shape.channels, t.bk);
   const double products = real(t.shape.taps() * depth / 16 * t.bm() / 64);
   const double multiplying = products * std::max(real(t.bn) / 2, 16 + real(t.bn) / 4) + real(t.steps()) * 40;
   const double rows = real(t.steps() * t.boxes() * t.box_pixels());
@@ -98,13 +102,16 @@ Tensor pack_weights(const Job& job, const Tiling& t) {
 
 std::array<int, 4> im2col_corners(const ConvShape& shape) {
   const auto before = [&](int axis) { return static_cast<int>(-shape.window.pad_before.at(axis)); };
-  const auto after = [&](int axis) { return static_cast<int>(shape.window.pad_after.at(axis) - shape.span(axis, 1) + 1); };
+  const auto after = [&](int axis) {
+    return static_cast<int>(shape.window.pad_after.at(axis) - shape.span(axis, 1) + 1);
+  };
   return {before(1), before(0), after(1), after(0)};
 }
 
 /// The pixels' stride, if they are evenly spaced through all rows and pictures.
 std::optional<std::int64_t> even_stride(const View& view) {
-  const bool even = view.strides[2] == view.shape[3] * view.strides[3] && view.strides[0] == view.shape[2] * view.strides[2];
+  const bool even =
+      view.strides[2] == view.shape[3] * view.strides[3] && view.strides[0] == view.shape[2] * view.strides[2];
   if (even) return view.strides[3];
   return view.shape[2] * view.shape[3] == 1 ? std::optional(view.strides[0]) : std::nullopt;
 }
@@ -112,11 +119,15 @@ std::optional<std::int64_t> even_stride(const View& view) {
 TensorMap tensor_map(const View& input, const Tiling& t) {
   const auto bk = static_cast<int>(t.bk);
   const auto bm = static_cast<int>(t.bm());
-  if (t.load == Load::Flat) return {input, {t.shape.channels, t.shape.output_pixels()}, {even_stride(input).value() * 2}, {bk, bm}, {1, 1}};
+  if (t.load == Load::Flat)
+    return {input, {t.shape.channels, t.shape.output_pixels()}, {even_stride(input).value() * 2}, {bk, bm}, {1, 1}};
   const auto across = static_cast<int>(t.shape.window.stride[1]);
   const auto down = static_cast<int>(t.shape.window.stride[0]);
-  TensorMap map{input, {t.shape.channels, t.shape.width, t.shape.height, t.shape.pictures},
-                {input.strides[3] * 2, input.strides[2] * 2, input.strides[0] * 2}, {bk, bm}, {1, across, down, 1}};
+  TensorMap map{input,
+                {t.shape.channels, t.shape.width, t.shape.height, t.shape.pictures},
+                {input.strides[3] * 2, input.strides[2] * 2, input.strides[0] * 2},
+                {bk, bm},
+                {1, across, down, 1}};
   if (t.is_patch()) {
     map.box = {bk, static_cast<int>(t.patch_width()) * across, static_cast<int>(t.patch_height()) * down, 1};
   } else {
@@ -134,18 +145,20 @@ std::string wgmma_definition(std::int64_t columns) {
     sums += fmt::format("{}\"+f\"(sums[{}])", i > 0 ? "," : "", i);
   }
   return fmt::format(
-      "INLINE void wgmma(float (&sums)[BN / 2], u64 a, u64 b) {{ asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 "
+      "INLINE void wgmma(float (&sums)[BN / 2], u64 a, u64 b) {{ asm "
+      "volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 "
       "{{{}}}, %{}, %{}, 1, 1, 1, 0, 0;\" : {} : \"l\"(a), \"l\"(b)); }}",
       columns, places, columns / 2, columns / 2 + 1, sums);
 }
 
 Kernel build(const Job& job, const Tiling& t) {
-  Kernel kernel = conv_source(job.step, t.shape)
-                      .constants({{"LOAD", static_cast<int>(t.load)}, {"TEAMS", t.teams}, {"ALTERNATE", t.alternate}})
-                      .constants({{"MI", t.mi}, {"BN", t.bn}, {"BK", t.bk}, {"STAGES", t.stages}, {"RESIDENT", t.resident}})
-                      .line(wgmma_definition(t.bn))
-                      .kernel("conv/wgmma", t.tiles() * t.threads(), t.threads(),
-                              conv_arguments(job, tensor_map(job.step.inputs[0], t), [job, t] { return pack_weights(job, t); }));
+  Kernel kernel =
+      conv_source(job.step, t.shape)
+          .constants({{"LOAD", static_cast<int>(t.load)}, {"TEAMS", t.teams}, {"ALTERNATE", t.alternate}})
+          .constants({{"MI", t.mi}, {"BN", t.bn}, {"BK", t.bk}, {"STAGES", t.stages}, {"RESIDENT", t.resident}})
+          .line(wgmma_definition(t.bn))
+          .kernel("conv/wgmma", t.tiles() * t.threads(), t.threads(),
+                  conv_arguments(job, tensor_map(job.step.inputs[0], t), [job, t] { return pack_weights(job, t); }));
   kernel.shared_bytes = t.shared_bytes();
   kernel.persistent_unit = t.resident ? t.filter_tiles() : 1;
   return kernel;
@@ -158,7 +171,8 @@ std::vector<Load> loads_for(const ConvShape& shape, const View& input) {
   std::vector<Load> loads;
   const std::int64_t stride = std::ranges::max(window.stride);
   const auto fits_a_byte = [](std::int64_t offset) { return offset >= -128 && offset <= 127; };
-  if (stride <= 8 && std::ranges::all_of(im2col_corners(shape), fits_a_byte) && std::max(shape.span(0, 1), shape.span(1, 1)) < 128)
+  if (stride <= 8 && std::ranges::all_of(im2col_corners(shape), fits_a_byte) &&
+      std::max(shape.span(0, 1), shape.span(1, 1)) < 128)
     loads.push_back(Load::Im2col);
   if (stride <= 2 && shape.taps() > 1 && std::ranges::max(window.size) <= 7 && std::ranges::max(window.dilation) == 1)
     loads.push_back(Load::Patch);
@@ -172,7 +186,9 @@ std::vector<std::int64_t> widths_for(std::int64_t filters) {
   for (const std::int64_t width : {16, 32, 64, 128, 256}) widths.push_back(width);
   std::ranges::sort(widths);
   widths.erase(std::ranges::unique(widths).begin(), widths.end());
-  std::erase_if(widths, [&](std::int64_t width) { return width > 256 || round_up(filters, width) * 4 > round_up(filters, 16) * 5; });
+  std::erase_if(widths, [&](std::int64_t width) {
+    return width > 256 || round_up(filters, width) * 4 > round_up(filters, 16) * 5;
+  });
   return widths;
 }
 
@@ -197,7 +213,8 @@ void add_pipelines(Tiling t, const Target& target, std::vector<Tiling>& tilings)
       const bool deadlocks = t.stages < std::min<std::int64_t>(2, t.steps());
       const bool same_as_streaming = resident && rounds == 1 && t.stages == t.steps();
       const auto is_same = [&](const Tiling& other) { return other.name() == t.name(); };
-      if (!deadlocks && !same_as_streaming && std::none_of(tilings.begin() + first, tilings.end(), is_same)) tilings.push_back(t);
+      if (!deadlocks && !same_as_streaming && std::none_of(tilings.begin() + first, tilings.end(), is_same))
+        tilings.push_back(t);
     }
   }
 }
@@ -218,8 +235,10 @@ void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics) {
   std::vector<Tiling> tilings;
   for (const Load load : loads_for(shape, job.step.inputs[0]))
     for (const std::int64_t bn : widths_for(shape.filters))
-      for (const Teams teams : {Teams{1, false, 1}, {1, false, 2}, {2, false, 1}, {2, false, 2}, {2, true, 1}, {2, true, 2}})
-        if (teams.mi * bn <= 256) add_pipelines({shape, load, teams.count, teams.alternate, teams.mi, bn, 64}, job.target, tilings);
+      for (const Teams teams :
+           {Teams{1, false, 1}, {1, false, 2}, {2, false, 1}, {2, false, 2}, {2, true, 1}, {2, true, 2}})
+        if (teams.mi * bn <= 256)
+          add_pipelines({shape, load, teams.count, teams.alternate, teams.mi, bn, 64}, job.target, tilings);
   for (const Tiling& tiling : tilings)
     tactics.push_back({tiling.name(), cost_of(tiling, job.target), [job, tiling] { return build(job, tiling); }});
 }

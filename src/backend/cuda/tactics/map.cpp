@@ -13,7 +13,8 @@ std::string expression(const ops::Term& term) {
   if (term.function == Function::Constant) return literal(term.alpha);
   if (term.function == Function::Cast) return fmt::format("Cast<{}>(t{})", type_name(term.type), term.operands[0]);
   std::string operands;
-  for (int i = 0; i < arity(term.function); ++i) operands += fmt::format("{}t{}", i > 0 ? ", " : "", term.operands.at(i));
+  for (int i = 0; i < arity(term.function); ++i)
+    operands += fmt::format("{}t{}", i > 0 ? ", " : "", term.operands.at(i));
   return call(term.function, operands, term.alpha, term.beta);
 }
 
@@ -75,7 +76,8 @@ Kernel map_kernel(const Job& job) {
       .alias("Result", type_name(terms.back().type))
       .line("INLINE void compute(void* const* inputs, u32 row, Result (&results)[LENGTH]) {");
   for (std::size_t i = 0; i < job.step.inputs.size(); ++i)
-    source.line(fmt::format("const auto in{0} = {1}(inputs[{0}], row).load<LENGTH>();", i, rows.type(i + 1, run.length)));
+    source.line(
+        fmt::format("const auto in{0} = {1}(inputs[{0}], row).load<LENGTH>();", i, rows.type(i + 1, run.length)));
   source.line("#pragma unroll\nfor (int i = 0; i < LENGTH; ++i) {");
   for (std::size_t i = 0; i < terms.size(); ++i)
     source.line(fmt::format("const {} t{} = {};", type_name(terms[i].type), i, expression(terms[i])));

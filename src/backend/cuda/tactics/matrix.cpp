@@ -51,16 +51,22 @@ void add_attention_tactics(const Job& job, std::vector<Tactic>& tactics) {
     const std::int64_t waves = ceil_div(blocks * warps, std::int64_t{12} * job.target.multiprocessors);
     const double cost = 0.4 * static_cast<double>(waves * (ceil_div(chunks, split) + (split > 1 ? 1 : 0)));
     tactics.push_back({fmt::format("mma split{}", split), cost, [=, &inputs, &queries] {
-      return Source()
-          .constants({{"HEADS", queries[1]}, {"ROWS", queries[2]}, {"COLUMNS", columns}, {"DEPTH", queries[3]}, {"WIDTH", width},
-                      {"WARPS", warps}, {"SPLIT", split}})
-          .number("scale", attention->scale)
-          .alias("Queries", pixels_type(inputs[0], 3))
-          .alias("Keys", pixels_type(inputs[1], 3))
-          .alias("Values", pixels_type(inputs[2], 3))
-          .alias("Output", pixels_type(job.step.outputs[0], 3))
-          .kernel("matrix/attention", blocks * warps * 32, warps * 32, {inputs[0], inputs[1], inputs[2], job.step.outputs[0]});
-    }});
+                         return Source()
+                             .constants({{"HEADS", queries[1]},
+                                         {"ROWS", queries[2]},
+                                         {"COLUMNS", columns},
+                                         {"DEPTH", queries[3]},
+                                         {"WIDTH", width},
+                                         {"WARPS", warps},
+                                         {"SPLIT", split}})
+                             .number("scale", attention->scale)
+                             .alias("Queries", pixels_type(inputs[0], 3))
+                             .alias("Keys", pixels_type(inputs[1], 3))
+                             .alias("Values", pixels_type(inputs[2], 3))
+                             .alias("Output", pixels_type(job.step.outputs[0], 3))
+                             .kernel("matrix/attention", blocks * warps * 32, warps * 32,
+                                     {inputs[0], inputs[1], inputs[2], job.step.outputs[0]});
+                       }});
   }
 }
 

@@ -42,8 +42,10 @@ View lines_for(const View& output, View data, int axis) {
 Kernel reduce_kernel(const Job& job) {
   const auto& reduce = *job.step.op.as<ops::Reduce>();
   Source source;
-  source.constants({{"KIND", static_cast<int>(reduce.kind)}}).alias("Sum", is_floating(job.step.inputs[0].type) ? "float" : "i64");
-  return team_kernel(source, "rows/reduce", {job.step.inputs[0], job.step.outputs[0]}, {"Input", "Output"}, reduce.axis);
+  source.constants({{"KIND", static_cast<int>(reduce.kind)}})
+      .alias("Sum", is_floating(job.step.inputs[0].type) ? "float" : "i64");
+  return team_kernel(source, "rows/reduce", {job.step.inputs[0], job.step.outputs[0]}, {"Input", "Output"},
+                     reduce.axis);
 }
 
 Kernel softmax_kernel(const Job& job) {
@@ -55,7 +57,8 @@ Kernel normalize_kernel(const Job& job) {
   const auto& normalize = *job.step.op.as<ops::Normalize>();
   const std::vector<View>& inputs = job.step.inputs;
   return team_kernel(Source().number("epsilon", normalize.epsilon), "rows/normalize",
-                     {inputs[0], inputs[1], inputs[2], job.step.outputs[0]}, {"Input", "Scale", "Bias", "Output"}, normalize.axis);
+                     {inputs[0], inputs[1], inputs[2], job.step.outputs[0]}, {"Input", "Scale", "Bias", "Output"},
+                     normalize.axis);
 }
 
 Kernel decode_boxes_kernel(const Job& job) {
@@ -85,7 +88,8 @@ Kernel gather_kernel(const Job& job) {
   const View& data = job.step.inputs[0];
   const View& indices = job.step.inputs[1];
   const View& output = job.step.outputs[0];
-  const Rows rows({with_row_axis(output), lines_for(output, data, axis), with_row_axis(indices)}, static_cast<int>(output.shape.size()));
+  const Rows rows({with_row_axis(output), lines_for(output, data, axis), with_row_axis(indices)},
+                  static_cast<int>(output.shape.size()));
   return Source()
       .constants({{"ROWS", rows.count()}, {"SIZE", data.shape[axis]}})
       .alias("Output", rows.type(0))

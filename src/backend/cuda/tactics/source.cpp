@@ -12,7 +12,9 @@ Source& Source::constants(std::initializer_list<std::pair<std::string_view, std:
   return *this;
 }
 
-Source& Source::alias(std::string_view name, std::string_view type) { return line(fmt::format("using {} = {};", name, type)); }
+Source& Source::alias(std::string_view name, std::string_view type) {
+  return line(fmt::format("using {} = {};", name, type));
+}
 
 Source& Source::number(std::string_view name, float value) {
   return line(fmt::format("INLINE float {}() {{ return {}; }}", name, literal(value)));
@@ -23,7 +25,8 @@ Source& Source::line(std::string_view code) {
   return *this;
 }
 
-Kernel Source::kernel(std::string_view file, std::int64_t threads, int threads_per_block, std::vector<Argument> arguments) const {
+Kernel Source::kernel(std::string_view file, std::int64_t threads, int threads_per_block,
+                      std::vector<Argument> arguments) const {
   std::string entry(file);
   std::ranges::replace(entry, '/', '_');
   return {.entry = entry,
@@ -66,7 +69,9 @@ void Rows::follow(std::size_t operand) {
   const Strides& own = loops_.strides[operand];
   const auto densest = std::ranges::find(own, 1) - own.begin();
   if (densest == std::ssize(own)) return;
-  const auto move_last = [&](std::vector<std::int64_t>& list) { std::rotate(list.begin() + densest, list.begin() + densest + 1, list.end()); };
+  const auto move_last = [&](std::vector<std::int64_t>& list) {
+    std::rotate(list.begin() + densest, list.begin() + densest + 1, list.end());
+  };
   move_last(loops_.shape);
   std::ranges::for_each(loops_.strides, move_last);
 }

@@ -19,7 +19,8 @@ class Source {
   Source& line(std::string_view code);
 
   /// A kernel of the file kernels/FOLDER/NAME.cuh, whose entry is FOLDER_NAME, with at least `threads` in all.
-  Kernel kernel(std::string_view file, std::int64_t threads, int threads_per_block, std::vector<Argument> arguments) const;
+  Kernel kernel(std::string_view file, std::int64_t threads, int threads_per_block,
+                std::vector<Argument> arguments) const;
 
  private:
   std::string text_;

@@ -10,7 +10,8 @@ namespace lobula::cuda {
 
 std::vector<Tactic> tactics_for(const Job& job) {
   std::vector<Tactic> tactics;
-  for (const auto add : {add_wgmma_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics}) add(job, tactics);
+  for (const auto add : {add_wgmma_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})
+    add(job, tactics);
   std::ranges::stable_sort(tactics, {}, &Tactic::cost);
   if (!tactics.empty()) return tactics;
 
@@ -31,14 +32,16 @@ std::vector<Tactic> tactics_for(const Job& job) {
   };
   const auto found = kGeneral.find(job.step.op.name());
   if (found == kGeneral.end())
-    fail<ModelError>("node '{}' needs {}, which has no GPU kernel; use --device cpu", job.step.name, job.step.op.name());
+    fail<ModelError>("node '{}' needs {}, which has no GPU kernel; use --device cpu", job.step.name,
+                     job.step.op.name());
   return {{"simt", 0, [job, build = found->second] { return build(job); }}};
 }
 
 std::string describe(const Step& step) {
   const auto* conv = step.op.as<ops::Conv>();
   if (conv == nullptr) return fmt::format("{} {}", step.op.name(), to_string(step.outputs[0].shape));
-  return fmt::format("Conv {} * {} /{}", to_string(step.inputs[0].shape), to_string(step.inputs[1].shape), conv->window.stride[0]);
+  return fmt::format("Conv {} * {} /{}", to_string(step.inputs[0].shape), to_string(step.inputs[1].shape),
+                     conv->window.stride[0]);
 }
 
 }  // namespace lobula::cuda

@@ -3,21 +3,66 @@
 
 #include "common/numbers.cuh"
 
-template <class T> INLINE T Neg(T x) { return -x; }
-template <class T> INLINE T Abs(T x) { return x < 0 ? -x : x; }
-template <class T> INLINE T Sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
-template <class T> INLINE T Relu(T x) { return x < 0 ? T(0) : x; }
-template <class T> INLINE T Add(T x, T y) { return x + y; }
-template <class T> INLINE T Sub(T x, T y) { return x - y; }
-template <class T> INLINE T Mul(T x, T y) { return x * y; }
-template <class T> INLINE T Div(T x, T y) { return y == 0 ? 0 : x / y; }
-template <class T> INLINE T FMod(T x, T y) { return y == 0 ? 0 : x % y; }
-template <class T> INLINE T Min(T x, T y) { return y < x || y != y ? y : x; }
-template <class T> INLINE T Max(T x, T y) { return y > x || y != y ? y : x; }
-template <class T> INLINE bool Equal(T x, T y) { return x == y; }
-template <class T> INLINE bool Less(T x, T y) { return x < y; }
-template <class T> INLINE bool LessOrEqual(T x, T y) { return x <= y; }
-template <class T> INLINE T Where(bool condition, T x, T y) { return condition ? x : y; }
+template <class T>
+INLINE T Neg(T x) {
+  return -x;
+}
+template <class T>
+INLINE T Abs(T x) {
+  return x < 0 ? -x : x;
+}
+template <class T>
+INLINE T Sign(T x) {
+  return x > 0 ? T(1) : x < 0 ? T(-1) : x;
+}
+template <class T>
+INLINE T Relu(T x) {
+  return x < 0 ? T(0) : x;
+}
+template <class T>
+INLINE T Add(T x, T y) {
+  return x + y;
+}
+template <class T>
+INLINE T Sub(T x, T y) {
+  return x - y;
+}
+template <class T>
+INLINE T Mul(T x, T y) {
+  return x * y;
+}
+template <class T>
+INLINE T Div(T x, T y) {
+  return y == 0 ? 0 : x / y;
+}
+template <class T>
+INLINE T FMod(T x, T y) {
+  return y == 0 ? 0 : x % y;
+}
+template <class T>
+INLINE T Min(T x, T y) {
+  return y < x || y != y ? y : x;
+}
+template <class T>
+INLINE T Max(T x, T y) {
+  return y > x || y != y ? y : x;
+}
+template <class T>
+INLINE bool Equal(T x, T y) {
+  return x == y;
+}
+template <class T>
+INLINE bool Less(T x, T y) {
+  return x < y;
+}
+template <class T>
+INLINE bool LessOrEqual(T x, T y) {
+  return x <= y;
+}
+template <class T>
+INLINE T Where(bool condition, T x, T y) {
+  return condition ? x : y;
+}
 
 INLINE bool Not(bool x) { return !x; }
 INLINE bool And(bool x, bool y) { return x && y; }
@@ -58,9 +103,18 @@ INLINE To Cast(From x) {
   return To(x);
 }
 // The hardware saturates conversions to 32 and 64 bits, but not to 8, and does not make 0 of NaN for 64.
-template <> INLINE u8 Cast(float x) { return min(max(int(x), 0), 255); }
-template <> INLINE signed char Cast(float x) { return min(max(int(x), -128), 127); }
-template <> INLINE i64 Cast(float x) { return x == x ? i64(x) : 0; }
+template <>
+INLINE u8 Cast(float x) {
+  return min(max(int(x), 0), 255);
+}
+template <>
+INLINE signed char Cast(float x) {
+  return min(max(int(x), -128), 127);
+}
+template <>
+INLINE i64 Cast(float x) {
+  return x == x ? i64(x) : 0;
+}
 
 INLINE float exp2_approx(float x) {
   float result;

@@ -20,8 +20,10 @@ struct Barrier {
   }
   // Until the barrier has completed for the time numbered `phase`, from 0. The caller is at most one phase ahead.
   INLINE void await(u32 phase) const {
-    asm volatile("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra AGAIN; }" ::"r"(
-                     address), "r"(phase & 1) : "memory");
+    asm volatile(
+        "{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra AGAIN; }" ::"r"(address),
+        "r"(phase & 1)
+        : "memory");
   }
 };
 
@@ -32,27 +34,34 @@ INLINE void prefetch(const TensorMap* map) { asm volatile("prefetch.tensormap [%
 
 INLINE void copy_bytes(u32 to, const void* from, u32 bytes, Barrier done) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
-               "l"(from), "r"(bytes), "r"(done.address) : "memory");
+               "l"(from), "r"(bytes), "r"(done.address)
+               : "memory");
 }
 
 INLINE void copy_box(u32 to, const TensorMap* map, int channel, int pixel, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];"
-               ::"r"(to), "l"(map), "r"(done.address), "r"(channel), "r"(pixel) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];" ::"r"(
+          to),
+      "l"(map), "r"(done.address), "r"(channel), "r"(pixel)
+      : "memory");
 }
 
 INLINE void copy_box(u32 to, const TensorMap* map, int channel, int x, int y, int picture, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
-               "[%0], [%1, {%3, %4, %5, %6}], [%2];"
-               ::"r"(to), "l"(map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(picture) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
+      "l"(map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(picture)
+      : "memory");
 }
 
 // One filter tap of consecutive windows, of which the first has its corner at (x, y).
 INLINE void copy_im2col(u32 to, const TensorMap* map, int channel, int x, int y, int picture, u16 tap_x, u16 tap_y,
                         Barrier done) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
-               "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
-               ::"r"(to), "l"(map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(picture), "h"(tap_x), "h"(tap_y)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+      "l"(map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(picture), "h"(tap_x), "h"(tap_y)
+      : "memory");
 }
 
 // Describes a matrix in shared memory by the bytes between its 8x8 blocks. `swizzle_bytes` is 0, 32, 64 or 128.
@@ -77,5 +86,9 @@ INLINE void pin(float (&sums)[ROWS][COLUMNS]) {
 }
 
 // Barriers for a part of the block. Number 0 belongs to __syncthreads().
-INLINE void sync_threads(int number, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory"); }
-INLINE void signal_threads(int number, int threads) { asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory"); }
+INLINE void sync_threads(int number, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+INLINE void signal_threads(int number, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}

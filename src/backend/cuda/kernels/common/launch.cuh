@@ -13,10 +13,4 @@ INLINE void await_inputs() {
 #endif
 }
 
-INLINE void announce_start() {
-#if __CUDA_ARCH__ >= 900 && defined(EARLY_TRIGGER)
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 INLINE u64 thread_number() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }

@@ -48,7 +48,9 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
 
 // Halves stay in pairs, where the compiler would give each a register as soon as it is loaded.
 template <int N>
-struct alignas(N == 1 ? 4 : N < 8 ? 2 * N : 16) Vector<half, N> {
+struct alignas(N == 1  ? 4
+               : N < 8 ? 2 * N
+                       : 16) Vector<half, N> {
   u32 words[(N + 1) / 2];
 
   INLINE half operator[](int i) const {

@@ -7,10 +7,10 @@ constexpr u32 RUNS = ceil_div(OC, 4), TILES_X = ceil_div(OW, TILE_W), TILES_Y = 
 constexpr int PATCH_W = (TILE_W - 1) * SW + (KW - 1) * DW + 1, PATCH_H = (TILE_H - 1) * SH + (KH - 1) * DH + 1;
 
 extern "C" __global__ __launch_bounds__(128) void conv_depthwise(const In* input, const float4* weights,
-                                                                const ConvOperands operands) {
+                                                                 const ConvOperands operands) {
   const u32 thread = thread_number(), run = thread % RUNS, tile = thread / RUNS;
-  const int left = tile % TILES_X * TILE_W, top = tile / TILES_X % TILES_Y * TILE_H, picture = tile / (TILES_X * TILES_Y);
-  announce_start();
+  const int left = tile % TILES_X * TILE_W, top = tile / TILES_X % TILES_Y * TILE_H,
+            picture = tile / (TILES_X * TILES_Y);
 
   // Small filters are fetched while the layer before still runs; large ones would not fit the registers.
   constexpr bool HELD = KH * KW <= 25;

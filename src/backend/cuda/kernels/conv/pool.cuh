@@ -5,7 +5,6 @@ constexpr u32 RUNS = ceil_div(OC, 4);
 extern "C" __global__ __launch_bounds__(128) void conv_pool(const T* input, T* output) {
   const u32 thread = thread_number(), channel = thread % RUNS * 4, pixel = thread / RUNS;
   const int left = int(pixel % OW) * SW - PW, top = int(pixel / OW % OH) * SH - PH, picture = pixel / (OH * OW);
-  announce_start();
   await_inputs();
   if (picture >= N) return;
 

@@ -33,11 +33,10 @@ INLINE void load_patch(uint2* patch, const In* input, int picture, int top, int 
 }
 
 extern "C" __global__ __launch_bounds__(THREADS) void conv_stem(const In* input, const uint2* weights,
-                                                               const ConvOperands operands) {
+                                                                const ConvOperands operands) {
   __shared__ uint2 patch[PATCH_H * PATCH_W];
   const int left = blockIdx.x % TILES_X * TILE_W, top = blockIdx.x / TILES_X % TILES_Y * TILE_H;
   const int picture = blockIdx.x / (TILES_X * TILES_Y), lane = threadIdx.x % 32;
-  announce_start();
   await_inputs();
   load_patch(patch, input, picture, top * SH - PH, left * SW - PW);
   __syncthreads();
@@ -59,7 +58,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void conv_stem(const In* input,
 #pragma unroll
           for (int i = 0; i < 2; ++i) {
             const uint2 upper = pixels[i * 16 * SW], lower = pixels[(i * 16 + 8) * SW];
-            mma_16x8x16(reinterpret_cast<float(&)[4]>(sums[i][column * 4]), {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+            mma_16x8x16(reinterpret_cast<float(&)[4]>(sums[i][column * 4]), {upper.x, lower.x, upper.y, lower.y}, b.x,
+                        b.y);
           }
         }
       }

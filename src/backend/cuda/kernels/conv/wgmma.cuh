@@ -3,10 +3,9 @@
 //   LOAD         FLAT: a 1x1 window on evenly spaced pixels. IM2COL: one tap of consecutive pixels a step.
 //                PATCH: a tile 8 pixels wide and its border, loaded once (in SH x SW phases), each tap being a
 //                shifted descriptor.
-//   TEAMS, ALTERNATE   warp groups, which share each tile or, alternating, overlap one's stores with the next's products
-//   MI, BN, BK   64-pixel products for each warp group; filters in a tile; channels in a step
-//   STAGES, RESIDENT   the ring's length; whether all of a block's weights stay in shared memory
-//   wgmma(sums, a, b)
+//   TEAMS, ALTERNATE   warp groups, which share each tile or, alternating, overlap one's stores with the next's
+//   products MI, BN, BK   64-pixel products for each warp group; filters in a tile; channels in a step STAGES, RESIDENT
+//   the ring's length; whether all of a block's weights stay in shared memory wgmma(sums, a, b)
 // Weights are packed as [filter tile][channel chunk][tap][BK / 8][BN][8].
 #include "common/hopper.cuh"
 #include "conv/fragments.cuh"
@@ -53,7 +52,9 @@ INLINE void load_pixels(const Shared& shared, int stage, const TensorMap* input,
 }
 
 INLINE void produce(const Shared& shared, const TensorMap* input, const char* weights) {
-  const auto weights_of = [&](u32 tile, int step) { return weights + u64(tile % FILTER_TILES * STEPS + step) * WEIGHT_BYTES; };
+  const auto weights_of = [&](u32 tile, int step) {
+    return weights + u64(tile % FILTER_TILES * STEPS + step) * WEIGHT_BYTES;
+  };
   const auto open_stage = [&](int stage, u32 tile, int step) {
     shared.full(stage).arrive_expecting(BOXES * BOX_BYTES + (RESIDENT ? 0 : WEIGHT_BYTES));
     if (!RESIDENT) copy_bytes(shared.weights(stage, step), weights_of(tile, step), WEIGHT_BYTES, shared.full(stage));
@@ -108,7 +109,8 @@ INLINE void multiply(float (&sums)[MI][BN / 2], u32 pixels, u32 weights, int fir
 }
 
 INLINE void consume(const Shared& shared, const ConvOperands& operands) {
-  // Reading it from one lane tells the compiler that the number is uniform, which keeps descriptors in uniform registers.
+  // Reading it from one lane tells the compiler that the number is uniform, which keeps descriptors in uniform
+  // registers.
   const int team = TEAMS == 1 ? 0 : __shfl_sync(WHOLE_WARP, threadIdx.x / 128, 0);
   const int first_row = ALTERNATE ? 0 : team * MI * 64;
   const auto release = [&](u32 turn) {
@@ -164,11 +166,11 @@ INLINE void consume(const Shared& shared, const ConvOperands& operands) {
 }
 
 extern "C" __global__ __launch_bounds__(TEAMS * 128 + 32) void conv_wgmma(const __grid_constant__ TensorMap input,
-                                                                         const char* weights, const ConvOperands operands) {
+                                                                          const char* weights,
+                                                                          const ConvOperands operands) {
   extern __shared__ __align__(1024) char memory[];
   const Shared shared{u32(__cvta_generic_to_shared(memory))};
   const bool is_producer = threadIdx.x == TEAMS * 128;
-  announce_start();
   if (is_producer) {
     prefetch(&input);
     for (int stage = 0; stage < STAGES; ++stage) {

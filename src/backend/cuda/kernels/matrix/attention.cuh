@@ -34,7 +34,8 @@ struct LanePart {
   INLINE u32 pair(int i) const { return runs[i / 4].words[i % 4]; }
 };
 
-INLINE void attend(Partial& partial, const LanePart<DEPTH> (&queries)[2], const half* keys, const half* values, int first) {
+INLINE void attend(Partial& partial, const LanePart<DEPTH> (&queries)[2], const half* keys, const half* values,
+                   int first) {
   const int lane = threadIdx.x % 32;
   LanePart<DEPTH> key[4];
   LanePart<WIDTH> value[4];
@@ -108,22 +109,23 @@ INLINE void merge(Partial& partial) {
 #pragma unroll
     for (int j = 0; j < WIDTH / 8; ++j) {
       const float4 more = sums[other][j][lane];
-      partial.sums[j][0] += more.x, partial.sums[j][1] += more.y, partial.sums[j][2] += more.z, partial.sums[j][3] += more.w;
+      partial.sums[j][0] += more.x, partial.sums[j][1] += more.y, partial.sums[j][2] += more.z,
+          partial.sums[j][3] += more.w;
     }
   }
 }
 
 extern "C" __global__ __launch_bounds__(WARPS * 32) void matrix_attention(const half* queries, const half* keys,
-                                                                         const half* values, half* output) {
+                                                                          const half* values, half* output) {
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const int head = blockIdx.x / BLOCKS_IN_HEAD % HEADS, picture = blockIdx.x / (BLOCKS_IN_HEAD * HEADS);
   const int first_row = (blockIdx.x % BLOCKS_IN_HEAD * (WARPS / SPLIT) + warp / SPLIT) * 16 + lane / 4;
-  announce_start();
   await_inputs();
 
   LanePart<DEPTH> own[2];
 #pragma unroll
-  for (int row = 0; row < 2; ++row) own[row].load(queries + Queries::offset(picture, head, min(first_row + 8 * row, ROWS - 1)));
+  for (int row = 0; row < 2; ++row)
+    own[row].load(queries + Queries::offset(picture, head, min(first_row + 8 * row, ROWS - 1)));
   Partial partial{{-infinity(), -infinity()}};
 #pragma unroll 2
   for (int first = warp % SPLIT * 32; first < COLUMNS; first += SPLIT * 32)

@@ -10,7 +10,6 @@ extern "C" __global__ __launch_bounds__(256) void matrix_matmul(void* a_view, vo
   const A a(a_view, matrix);
   const B b(b_view, matrix);
   const C c(c_view, matrix);
-  announce_start();
   await_inputs();
   multiply_tile<K>(
       [&](int row, int k) { return top + row < M ? float((&a[k])[(top + row) * i64(A_ROW)]) : 0; },

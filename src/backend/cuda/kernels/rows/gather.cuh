@@ -1,6 +1,5 @@
 // A thread takes one output element. Expects ROWS, SIZE (of the data's axis), Data, Indices and Output.
 extern "C" __global__ __launch_bounds__(256) void rows_gather(void* data, void* indices, void* output) {
-  announce_start();
   await_inputs();
   if (thread_number() >= ROWS) return;
   const i64 given = Indices(indices, thread_number())[0];

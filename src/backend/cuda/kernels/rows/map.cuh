@@ -5,7 +5,6 @@ struct Inputs {
 };
 
 extern "C" __global__ __launch_bounds__(256) void rows_map(void* output, const Inputs inputs) {
-  announce_start();
   await_inputs();
   if (thread_number() >= ROWS) return;
   Result results[LENGTH];

@@ -1,7 +1,7 @@
 // Expects ROWS, LENGTH, LANES, Input, Scale, Bias, Output and epsilon().
-extern "C" __global__ __launch_bounds__(256) void rows_normalize(void* input, void* scales, void* biases, void* output) {
+extern "C" __global__ __launch_bounds__(256) void rows_normalize(void* input, void* scales, void* biases,
+                                                                 void* output) {
   const Team<LANES> team;
-  announce_start();
   await_inputs();
   if (team.row >= ROWS) return;
   const Input x(input, team.row);

@@ -3,7 +3,6 @@ enum Kind { SUM, MEAN, MAX, MIN, PRODUCT, ARG_MAX, ARG_MIN };
 
 extern "C" __global__ __launch_bounds__(256) void rows_reduce(void* input, void* output) {
   const Team<LANES> team;
-  announce_start();
   await_inputs();
   if (team.row >= ROWS) return;
   const Input x(input, team.row);
@@ -16,7 +15,7 @@ extern "C" __global__ __launch_bounds__(256) void rows_reduce(void* input, void*
     result = team.reduce(result, combine);
     if (KIND == MEAN) result = Div(result, Sum(LENGTH));
   } else {
-    position = team.find_extreme<LENGTH, KIND == MIN || KIND == ARG_MIN>(x, result);
+    position = team.find_extreme < LENGTH, KIND == MIN || KIND == ARG_MIN > (x, result);
   }
   if (team.lane == 0) Output(output, team.row)[0] = KIND == ARG_MAX || KIND == ARG_MIN ? position : result;
 }

@@ -1,6 +1,6 @@
 // A thread takes one output element. Expects ROWS, SIZE (of the data's axis), TAPS, Data, Positions, Weights, Output.
-extern "C" __global__ __launch_bounds__(256) void rows_resample(void* data, void* positions, void* weights, void* output) {
-  announce_start();
+extern "C" __global__ __launch_bounds__(256) void rows_resample(void* data, void* positions, void* weights,
+                                                                void* output) {
   await_inputs();
   if (thread_number() >= ROWS) return;
   const Data x(data, thread_number());

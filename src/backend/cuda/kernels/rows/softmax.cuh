@@ -1,7 +1,6 @@
 // Expects ROWS, LENGTH, LANES, Input and Output.
 extern "C" __global__ __launch_bounds__(256) void rows_softmax(void* input, void* output) {
   const Team<LANES> team;
-  announce_start();
   await_inputs();
   if (team.row >= ROWS) return;
   const Input x(input, team.row);

@@ -1,6 +1,5 @@
 // A thread takes a row. Expects ROWS, LENGTH, PADDED_LENGTH (a power of two), Input, Output and weight(i).
 extern "C" __global__ __launch_bounds__(256) void rows_softmax_mean(void* input, void* output) {
-  announce_start();
   await_inputs();
   if (thread_number() >= ROWS) return;
   const auto bins = Input(input, thread_number()).load<PADDED_LENGTH, LENGTH>();

@@ -1,9 +1,8 @@
 // A team takes one candidate. Expects ROWS, LENGTH (classes), LANES, CENTRED, HAS_OBJECTNESS, and the Rows Scores,
 // Boxes, Objectness and Output.
 extern "C" __global__ __launch_bounds__(256) void vision_decode_boxes(void* scores, void* boxes, void* objectness,
-                                                                     void* output) {
+                                                                      void* output) {
   const Team<LANES> team;
-  announce_start();
   await_inputs();
   if (team.row >= ROWS) return;
   const auto box = Boxes(boxes, team.row).load<4>();

@@ -24,7 +24,6 @@ struct Taps {
 
 extern "C" __global__ __launch_bounds__(256) void vision_letterbox(const Frame* frames, Out* output) {
   const u32 pixel = thread_number();
-  announce_start();
   await_inputs();
   if (pixel >= u32(N) * HEIGHT * WIDTH) return;
   const Frame frame = frames[pixel / (HEIGHT * WIDTH)];

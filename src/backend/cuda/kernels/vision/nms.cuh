@@ -76,11 +76,10 @@ INLINE u64 find_bound(const Picture& picture, u64 low, u64 high) {
 }
 
 extern "C" __global__ __launch_bounds__(THREADS) void vision_nms(void* candidates, void* thresholds, void* kept_rows,
-                                                                void* counts) {
+                                                                 void* counts) {
   extern __shared__ Box kept[];  // CAPACITY + 1 of them.
   __shared__ u64 keys[THREADS], sorted[THREADS];
   __shared__ int found, kept_after[32];
-  announce_start();
   await_inputs();
   const Thresholds threshold(thresholds, blockIdx.x);
   const Picture picture{candidates, threshold[0]};
