@@ -33,13 +33,17 @@ struct ModelOptions {
   /// "auto", "cpu", "cuda", "cuda:N" or "reference". Model::device() says what "auto" took, and why.
   std::string device = "auto";
   Precision precision = Precision::Auto;
-  int threads = 0;               ///< On the CPU. 0 for one on each core that the process may use.
-  std::optional<Size> size;      ///< Of the network's input, where the model leaves it open.
-  std::string head;              ///< One of head_names(). By default the model must say which it needs.
-  std::filesystem::path labels;  ///< A text file with one class on each line, in place of the model's own names.
-  bool tune = false;             ///< Time each layer's best few GPU kernels, and keep the winners.
-  int max_batch = 32;            ///< More pictures than this in one call run as several batches.
-  Progress progress;             ///< Kept for the model's life, since a new batch size is compiled on first use.
+  int threads = 0;                ///< On the CPU. 0 for one on each core that the process may use.
+  std::optional<Size> size;       ///< Of the network's input, where the model leaves it open.
+  std::string head;               ///< One of head_names(). By default the model must say which it needs.
+  std::filesystem::path labels;   ///< A text file with one class on each line, in place of the model's own names.
+  std::filesystem::path weights;  ///< For a Darknet cfg or a Caffe prototxt. By default, the file beside it.
+  /// A Darknet cfg whose heads decode an ONNX model's raw outputs, or the cfg or prototxt of a file of weights.
+  std::filesystem::path cfg;
+  std::vector<std::string> outputs;  ///< Tensors, inner ones too, to give in place of the model's own outputs.
+  bool tune = false;                 ///< Time each layer's best few GPU kernels, and keep the winners.
+  int max_batch = 32;                ///< More pictures than this in one call run as several batches.
+  Progress progress;                 ///< Kept for the model's life, since a new batch size is compiled on first use.
 };
 
 /// A threshold that is not set has the value in the model's Description.

@@ -70,6 +70,15 @@ void add_model_options(CLI::App& command, Request& request) {
   command.add_option("--head", options.head, "The model's family, where it does not say")->type_name(heads);
   add_text(command, "--labels", "FILE", "Class names, one on each line",
            [&](const std::string& text) { options.labels = text; });
+  add_text(command, "--weights", "FILE", "The weights of a cfg or prototxt; by default the file beside it",
+           [&](const std::string& text) { options.weights = text; });
+  add_text(command, "--cfg", "FILE", "The Darknet cfg that decodes an ONNX model's raw YOLO heads",
+           [&](const std::string& text) { options.cfg = text; });
+  add_text(command, "--outputs", "NAME,...", "Tensors, inner ones too, to give in place of the model's outputs",
+           [&](const std::string& text) {
+             for (const std::string& name : CLI::detail::split(text, ','))
+               options.outputs.push_back(CLI::detail::trim_copy(name));
+           });
 }
 
 void add_tune_flag(CLI::App& command, Request& request) {

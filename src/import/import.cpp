@@ -3,6 +3,7 @@
 #include "import/foreign.h"
 #include "import/hub/hub.h"
 #include "import/onnx/reader.h"
+#include "import/outputs.h"
 #include "import/transformers/folder.h"
 
 namespace lobula {
@@ -15,14 +16,20 @@ Network read_local(const std::filesystem::path& path, const NeedsFile& needs_fil
   return read_onnx(path, needs_file);
 }
 
-}  // namespace
-
-Network import_network(const std::string& source, const Progress& progress) {
+Network read_source(const std::string& source, const ModelOptions& options) {
   constexpr std::string_view kHubPrefix = "hf:";
   if (!source.starts_with(kHubPrefix)) return read_local(source);
-  const hub::CachedModel model = hub::fetch_model(source.substr(kHubPrefix.size()), progress);
+  const hub::CachedModel model = hub::fetch_model(source.substr(kHubPrefix.size()), options.progress);
   Network network = read_local(model.path, model.fetch_beside);
   network.source = source;
+  return network;
+}
+
+}  // namespace
+
+Network import_network(const std::string& source, const ModelOptions& options) {
+  Network network = read_source(source, options);
+  if (!options.outputs.empty()) select_outputs(network, options.outputs, options.size);
   return network;
 }
 

@@ -87,11 +87,12 @@ TEST_F(Hub, BuildsATransformersModelAndReportsProgress) {
   const std::string weights = test::tiny_detr_weights();
   publish({{"config.json", test::tiny_detr_config()}, {"model.safetensors", weights}});
   std::vector<std::size_t> reports;
-  const Network network = import_network("hf:acme/eyes", [&](auto task, std::size_t done, std::size_t total) {
+  const auto progress = [&](auto task, std::size_t done, std::size_t total) {
     if (task != "Downloading model.safetensors") return;
     EXPECT_EQ(total, weights.size());
     reports.push_back(done);
-  });
+  };
+  const Network network = import_network("hf:acme/eyes", {.progress = progress});
   EXPECT_EQ(network.metadata.at("head"), "detr");
   EXPECT_EQ(network.source, "hf:acme/eyes");
   ASSERT_GT(reports.size(), 1);
