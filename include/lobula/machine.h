@@ -27,6 +27,7 @@ struct Machine {
     std::string name;
     int architecture = 0;  ///< 90 for sm_90.
     std::size_t memory_bytes = 0;
+    std::string note;  ///< "" if the NVRTC below serves it; otherwise which does, or what to install.
   };
 
   std::string cpu;

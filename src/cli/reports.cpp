@@ -106,7 +106,8 @@ int doctor() {
   for (std::size_t i = 0; i < machine.gpus.size(); ++i) {
     const Machine::Gpu& gpu = machine.gpus[i];
     print_field(fmt::format("cuda:{}", i),
-                fmt::format("{}, sm_{}, {} MiB", gpu.name, gpu.architecture, gpu.memory_bytes >> 20));
+                fmt::format("{}, sm_{}, {} MiB{}", gpu.name, gpu.architecture, gpu.memory_bytes >> 20,
+                            gpu.note.empty() ? "" : "; " + gpu.note));
   }
   print_field("cache", machine.cache.string());
   const DeviceInfo& chosen = machine.automatic;

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/backend.h"
 #include "backend/cuda/backend.h"
+#include "backend/cuda/target.h"
 #include "backend/reference/backend.h"
 #include "base/fail.h"
 #include "base/files.h"
@@ -11,7 +12,17 @@
 namespace lobula {
 namespace {
 
-Device open_gpu(int index) { return {cuda::open_backend(index), {.id = fmt::format("cuda:{}", index)}}; }
+/// The number after "@sm_" in a device's name: 0 with no "@", and nothing if anything else follows that.
+std::optional<int> architecture_limit(std::string_view device) {
+  const std::size_t at = device.find('@');
+  return at == std::string_view::npos ? 0 : cuda::parse_architecture(device.substr(at + 1));
+}
+
+Device open_gpu(int index, int limit = 0) {
+  if (limit == 0) return {cuda::open_backend(index), {.id = fmt::format("cuda:{}", index)}};
+  return {cuda::open_backend(index, cuda::target_for(limit).architecture),
+          {.id = fmt::format("cuda:{}@sm_{}", index, limit)}};
+}
 
 Device open_cpu(int threads) { return {cpu::open_backend(threads), {.id = "cpu"}}; }
 
@@ -28,7 +39,8 @@ Device open_best(int threads) {
 }
 
 Device open_named(const ModelOptions& options) {
-  if (const std::optional<int> index = gpu_index(options.device)) return open_gpu(*index);
+  if (const std::optional<int> index = gpu_index(options.device))
+    return open_gpu(*index, architecture_limit(options.device).value_or(0));
   if (options.device == "cpu") return open_cpu(options.threads);
   if (options.device == "reference") return {reference::open_backend(), {.id = "reference"}};
   return open_best(options.threads);
@@ -38,6 +50,8 @@ Device open_named(const ModelOptions& options) {
 
 std::optional<int> gpu_index(std::string_view device) {
   constexpr std::string_view kPrefix = "cuda:";
+  if (!architecture_limit(device)) return std::nullopt;
+  device = device.substr(0, device.find('@'));
   if (device == "cuda") return 0;
   if (!device.starts_with(kPrefix)) return std::nullopt;
   int index = -1;
@@ -72,7 +86,7 @@ Machine survey_machine() {
                   .cache = cache_directory(),
                   .automatic = open_device({}).info};
   for (const cuda::Survey::Gpu& gpu : survey.gpus)
-    machine.gpus.push_back({gpu.name, gpu.architecture, gpu.memory_bytes});
+    machine.gpus.push_back({gpu.name, gpu.architecture, gpu.memory_bytes, gpu.note});
   return machine;
 }
 

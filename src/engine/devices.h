@@ -12,7 +12,7 @@ struct Device {
   DeviceInfo info;
 };
 
-/// The GPU's number in "cuda" or "cuda:N", and nothing for any other text.
+/// The GPU's number in "cuda" or "cuda:N", with or without a limit such as "@sm_53", and nothing for any other text.
 std::optional<int> gpu_index(std::string_view device);
 
 /// Opens the device that valid options name. Throws DeviceError if it is missing, or lacks the precision.

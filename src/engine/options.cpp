@@ -32,7 +32,7 @@ std::string_view to_string(Precision precision) {
 void validate(const ModelOptions& options) {
   const std::string& device = options.device;
   if (device != "auto" && device != "cpu" && device != "reference" && !gpu_index(device))
-    fail<InputError>("there is no device '{}'; use auto, cpu, cuda, cuda:N or reference", device);
+    fail<InputError>("there is no device '{}'; use auto, cpu, cuda, cuda:N, cuda:N@sm_XY or reference", device);
   if (const auto heads = head_names(); !options.head.empty() && std::ranges::count(heads, options.head) == 0) {
     std::string list;
     for (const std::string& head : heads) list += (list.empty() ? "" : ", ") + head;

@@ -3,9 +3,8 @@
 #include <cmath>
 
 #include "backend/cpu/backend.h"
+#include "backend/cuda/ahead.h"
 #include "backend/cuda/backend.h"
-#include "backend/cuda/runtime/cache.h"
-#include "backend/cuda/schedule.h"
 #include "backend/reference/backend.h"
 
 namespace lobula::test {
@@ -19,7 +18,17 @@ std::vector<BackendCase> every_backend() {
   }
   cases.push_back({"Cuda_fp32", DataType::Float32, true, [] { return cuda::open_backend(); }});
   cases.push_back({"Cuda_fp16", DataType::Float16, true, [] { return cuda::open_backend(); }});
+  for (const int limit : older_architectures())
+    cases.push_back(
+        {"Cuda_sm" + std::to_string(limit), DataType::Float16, true, [limit] { return cuda::open_backend(0, limit); }});
   return cases;
+}
+
+std::vector<int> older_architectures() {
+  if (!why_no_gpu().empty()) return {};
+  std::vector<int> older{53, 72, 75, 87};
+  std::erase_if(older, [own = cuda::survey().gpus[0].architecture](int other) { return other >= own; });
+  return older;
 }
 
 const std::string& why_no_gpu() {
@@ -40,13 +49,9 @@ std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::v
 }
 
 std::size_t compile_for_gpu(const Graph& graph, DataType precision) {
-  const cuda::Target h100;
-  const cuda::Schedule schedule = cuda::schedule(graph.clone(), h100, {.precision = precision});
-  std::vector<std::string> sources;
-  for (const cuda::Kernel& kernel : cuda::choose_kernels(schedule.program, h100)) sources.push_back(kernel.source);
-  for (const std::string& cubin : cuda::compile_kernels(sources, h100.architecture, {}))
-    EXPECT_TRUE(cubin.starts_with("\177ELF"));
-  return sources.size();
+  const auto kernels = cuda::compile_ahead(graph.clone(), cuda::Target{}, {.precision = precision});
+  for (const cuda::CompiledKernel& kernel : kernels) EXPECT_TRUE(kernel.binary.starts_with("\177ELF"));
+  return kernels.size();
 }
 
 void expect_close(const Tensor& actual, const Tensor& expected, double tolerance) {

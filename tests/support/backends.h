@@ -20,8 +20,11 @@ struct BackendCase {
   friend std::ostream& operator<<(std::ostream& stream, const BackendCase& self) { return stream << self.name; }
 };
 
-/// The CPU with each of its instruction sets, and CUDA in FP32 and FP16, even where there is no GPU.
+/// The CPU with each of its instruction sets, and CUDA in FP32 and FP16, even where there is no GPU. With one, also
+/// FP16 under each of older_architectures().
 std::vector<BackendCase> every_backend();
+/// Those whose kernels differ, and that this machine's GPU can stand in for.
+std::vector<int> older_architectures();
 /// "" if there is one.
 const std::string& why_no_gpu();
 

@@ -1,5 +1,7 @@
 #include "support/detectors.h"
 
+#include "support/backends.h"
+
 namespace lobula::test {
 
 Network colour_detector(std::int64_t batch) {
@@ -77,9 +79,13 @@ void expect_close(const Result& found, const Result& expected, float box_toleran
 void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }  // NOLINT(readability-identifier-naming)
 
 std::vector<Target> fast_targets() {
-  return {{"Cpu", {.device = "cpu"}},
-          {"CudaFp32", {.device = "cuda", .precision = Precision::Fp32}},
-          {"CudaFp16", {.device = "cuda", .precision = Precision::Fp16}}};
+  std::vector<Target> targets{{"Cpu", {.device = "cpu"}},
+                              {"CudaFp32", {.device = "cuda", .precision = Precision::Fp32}},
+                              {"CudaFp16", {.device = "cuda", .precision = Precision::Fp16}}};
+  for (const int limit : older_architectures())
+    targets.push_back({"CudaSm" + std::to_string(limit),
+                       {.device = "cuda@sm_" + std::to_string(limit), .precision = Precision::Fp16}});
+  return targets;
 }
 
 std::vector<Target> all_targets() {
@@ -89,7 +95,7 @@ std::vector<Target> all_targets() {
 }
 
 void OnTarget::SetUp() {
-  if (options().device != "cuda") return;
+  if (!gpu_index(options().device)) return;
   if (const Machine machine = survey_machine(); machine.gpus.empty())
     GTEST_SKIP() << "no GPU: " << machine.driver_problem;
 }

@@ -35,7 +35,7 @@ struct Target {
 
 void PrintTo(const Target& target, std::ostream* out);  // NOLINT(readability-identifier-naming): GoogleTest's name.
 
-/// The CPU, and the GPU in both precisions.
+/// The CPU, and the GPU in both precisions and limited to older architectures.
 std::vector<Target> fast_targets();
 /// Those and the reference back end.
 std::vector<Target> all_targets();

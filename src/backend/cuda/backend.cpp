@@ -48,6 +48,7 @@ class CudaExecution final : public Execution {
   }
 
   std::uint64_t stage(std::size_t slot, std::span<const std::byte> bytes) override {
+    if (const std::optional<Address> address = plan_->device.address_in_place(bytes)) return *address;
     slots_.resize(std::max(slots_.size(), slot + 1));
     auto& [memory, capacity] = slots_[slot];
     if (!memory || capacity < bytes.size()) {
@@ -101,17 +102,44 @@ std::unique_ptr<Execution> CudaPlan::new_execution() const {
   return std::make_unique<CudaExecution>(std::static_pointer_cast<const CudaPlan>(shared_from_this()));
 }
 
+/// Throws DeviceError if no installed NVRTC serves the GPU.
+GpuFacts usable_facts(int gpu, int limit) {
+  const GpuFacts facts = facts_of(gpu, limit);
+  if (facts.architecture < kOldestArchitecture)
+    fail<DeviceError>("GPU {} ({}) is sm_{}, and the oldest with kernels is sm_{}; use --device cpu", gpu, facts.name,
+                      facts.architecture, kOldestArchitecture);
+  const Nvrtc& nvrtc = Nvrtc::get(facts.architecture);
+  const int closest = nvrtc.closest_to(facts.architecture);
+  if (closest == 0) nvrtc.require(facts.architecture);
+  return facts_of(gpu, std::min(closest, facts.target.architecture));
+}
+
+std::string compiler_note(int gpu) {
+  try {
+    const GpuFacts facts = usable_facts(gpu, 0);
+    const Nvrtc& nvrtc = Nvrtc::get(facts.architecture);
+    if (facts.target.architecture != facts.architecture)
+      return fmt::format("runs the kernels of sm_{}, since {}", facts.target.architecture,
+                         nvrtc.problem_with(facts.architecture));
+    return &nvrtc == &Nvrtc::get() ? "" : fmt::format("uses NVRTC {}, {}", nvrtc.version(), nvrtc.path());
+  } catch (const DeviceError& error) {
+    return fmt::format("cannot be used: {}", error.what());
+  }
+}
+
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int gpu) : gpu_(gpu), facts_(facts_of(gpu)) { Nvrtc::get(); }
+  CudaBackend(int gpu, int limit) : gpu_(gpu), facts_(usable_facts(gpu, limit)) {}
 
   std::string name() const override {
-    return fmt::format("cuda:{} ({}, sm_{})", gpu_, facts_.name, facts_.target.architecture);
+    const int limit = facts_.target.architecture;
+    return fmt::format("cuda:{} ({}, sm_{}{})", gpu_, facts_.name, facts_.architecture,
+                       limit != facts_.architecture ? fmt::format(" limited to sm_{}", limit) : "");
   }
-  DataType default_precision() const override { return DataType::Float16; }
+  DataType default_precision() const override { return facts_.target.fastest_precision(); }
 
   std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const override {
-    return std::make_shared<const CudaPlan>(Device::get(gpu_), std::move(graph), options);
+    return std::make_shared<const CudaPlan>(Device::get(gpu_, facts_.target.architecture), std::move(graph), options);
   }
 
  private:
@@ -121,7 +149,9 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_backend(int device_index) { return std::make_unique<CudaBackend>(device_index); }
+std::unique_ptr<Backend> open_backend(int device_index, int limit) {
+  return std::make_unique<CudaBackend>(device_index, limit);
+}
 
 Survey survey() {
   Survey found;
@@ -130,7 +160,7 @@ Survey survey() {
   try {
     for (int gpu = 0; gpu < gpu_count(); ++gpu) {
       const GpuFacts facts = facts_of(gpu);
-      found.gpus.push_back({facts.name, facts.target.architecture, facts.memory_bytes});
+      found.gpus.push_back({facts.name, facts.architecture, facts.memory_bytes, compiler_note(gpu)});
     }
   } catch (const DeviceError& error) {
     found.driver_problem = error.what();

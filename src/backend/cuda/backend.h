@@ -5,7 +5,8 @@
 namespace lobula::cuda {
 
 /// Throws DeviceError, saying what is missing and how to get it, without a driver, that GPU or NVRTC.
-std::unique_ptr<Backend> open_backend(int device_index = 0);
+/// With a `limit` such as 53, the GPU runs that older architecture's kernels, within its limits.
+std::unique_ptr<Backend> open_backend(int device_index = 0, int limit = 0);
 
 /// What this machine has for CUDA. Each problem is "" or says what is wrong and how to mend it.
 struct Survey {
@@ -13,6 +14,7 @@ struct Survey {
     std::string name;
     int architecture = 0;  ///< 90 for sm_90.
     std::size_t memory_bytes = 0;
+    std::string note;  ///< "" if the NVRTC below serves it; otherwise which does, or what to install.
   };
 
   std::string driver_version;  ///< The newest CUDA that the driver runs, such as "13.0".

@@ -8,16 +8,10 @@
 #include <variant>
 #include <vector>
 
+#include "backend/cuda/target.h"
 #include "passes/program.h"
 
 namespace lobula::cuda {
-
-/// The limits of a GPU. The defaults are those of an H100 SXM.
-struct Target {
-  int architecture = 90;
-  int multiprocessors = 132;
-  int shared_bytes_per_block = 227 << 10;
-};
 
 /// Makes a tensor for the kernel to read, such as weights in its own order. It runs only if the kernel is used.
 using Packer = std::function<Tensor()>;

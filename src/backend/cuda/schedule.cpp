@@ -12,7 +12,7 @@ namespace lobula::cuda {
 Schedule schedule(Graph graph, const Target& target, const CompileOptions& options) {
   if (options.precision != DataType::Float32 && options.precision != DataType::Float16)
     fail<InputError>("a GPU computes in fp32 or fp16, not {}", to_string(options.precision));
-  const bool tensor_cores = options.precision == DataType::Float16 && target.architecture >= 80;
+  const bool tensor_cores = options.precision == DataType::Float16 && target.tensor_cores && target.architecture >= 75;
   constexpr std::int64_t kHalvesIn16Bytes = 8;
   optimise(graph, {.attention = tensor_cores ? attention_fits : nullptr, .split_unit = kHalvesIn16Bytes});
 

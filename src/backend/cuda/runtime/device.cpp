@@ -1,9 +1,11 @@
 #include "backend/cuda/runtime/device.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "backend/cuda/backend.h"
 #include "backend/cuda/runtime/cache.h"
+#include "backend/cuda/runtime/nvrtc.h"
 #include "base/fail.h"
 #include "base/hash.h"
 
@@ -11,6 +13,7 @@ namespace lobula::cuda {
 namespace {
 
 std::atomic<std::size_t> loaded_count = 0;
+std::atomic<std::size_t> held_bytes = 0;
 
 int device_handle(int gpu) {
   if (gpu < 0 || gpu >= gpu_count())
@@ -31,6 +34,13 @@ Owned owned_in(Handle context, Handle object, Destroy destroy) {
           }};
 }
 
+/// The small Turing chips run tensor-core instructions on their other units, slowly, and only their names tell.
+bool lacks_tensor_cores(std::string_view name) {
+  constexpr std::array kModels{"GTX 16", "MX450", "MX550",  " T400",  " T500",
+                               " T550",  " T600", " T1000", " T1200", " T2000"};
+  return std::ranges::any_of(kModels, [&](const char* model) { return name.find(model) != std::string_view::npos; });
+}
+
 }  // namespace
 
 std::size_t kernels_loaded() { return loaded_count; }
@@ -41,8 +51,19 @@ int gpu_count() {
   return count;
 }
 
-GpuFacts facts_of(int gpu) {
-  enum Attribute { Multiprocessors = 16, Major = 75, Minor = 76, SharedBytesPerBlock = 97 };
+GpuFacts facts_of(int gpu, int limit) {
+  enum Attribute {
+    PlainSharedBytesPerBlock = 8,
+    RegistersPerBlock = 12,
+    Multiprocessors = 16,
+    Integrated = 18,
+    ThreadsPerMultiprocessor = 39,
+    Major = 75,
+    Minor = 76,
+    SharedBytesPerMultiprocessor = 81,
+    PageableMemoryAccess = 88,
+    SharedBytesPerBlock = 97
+  };
   const int device = device_handle(gpu);
   const auto read = [&](Attribute attribute) {
     int value = 0;
@@ -51,20 +72,37 @@ GpuFacts facts_of(int gpu) {
   };
   std::array<char, 256> name{};
   driver().device_name(name.data(), name.size(), device);
-  GpuFacts facts{name.data(), 0, {read(Major) * 10 + read(Minor), read(Multiprocessors), read(SharedBytesPerBlock)}};
+  GpuFacts facts{.name = name.data(), .architecture = read(Major) * 10 + read(Minor)};
   driver().device_memory(&facts.memory_bytes, device);
+  facts.target = {facts.architecture,
+                  read(Multiprocessors),
+                  std::max(read(SharedBytesPerBlock), read(PlainSharedBytesPerBlock)),
+                  read(SharedBytesPerMultiprocessor),
+                  read(ThreadsPerMultiprocessor),
+                  read(RegistersPerBlock),
+                  facts.architecture >= 70 && !(facts.architecture == 75 && lacks_tensor_cores(facts.name)),
+                  read(Integrated) != 0};
+  facts.reads_pageable_memory = read(Integrated) != 0 && read(PageableMemoryAccess) != 0;
+  if (limit == 0 || limit == facts.architecture) return facts;
+  if (limit > facts.architecture || limit == 90)
+    fail<DeviceError>("GPU {} ({}, sm_{}) cannot run the kernels of sm_{}; name an older architecture", gpu, facts.name,
+                      facts.architecture, limit);
+  facts.target = facts.target.limited_to(limit);
   return facts;
 }
 
-Device& Device::get(int gpu) {
+Device& Device::get(int gpu, int limit) {
   static std::mutex mutex;
-  static std::map<int, std::unique_ptr<Device>> devices;
+  static std::map<std::pair<int, int>, std::unique_ptr<Device>> devices;
   const std::scoped_lock lock(mutex);
-  if (!devices.contains(gpu)) devices.emplace(gpu, std::unique_ptr<Device>(new Device(gpu)));
-  return *devices.at(gpu);
+  std::unique_ptr<Device>& device = devices[{gpu, limit}];
+  if (!device) device = std::unique_ptr<Device>(new Device(gpu, limit));
+  return *device;
 }
 
-Device::Device(int gpu) : facts_(facts_of(gpu)) { driver().retain_context(&context_, device_handle(gpu)); }
+Device::Device(int gpu, int limit) : facts_(facts_of(gpu, limit)) {
+  driver().retain_context(&context_, device_handle(gpu));
+}
 
 Device::Scope::~Scope() { driver().pop_context.unchecked(nullptr); }
 
@@ -76,8 +114,24 @@ Owned Device::allocate(std::size_t bytes) const {
   const Scope scope(*this);
   Address address = 0;
   driver().allocate(&address, std::max<std::size_t>(bytes, 1));
-  return owned_in(context_, reinterpret_cast<Handle>(address),  // NOLINT(performance-no-int-to-ptr)
-                  [](Handle memory) { driver().free.unchecked(reinterpret_cast<Address>(memory)); });
+  held_bytes += bytes;
+  return owned_in(context_, reinterpret_cast<Handle>(address), [bytes](Handle memory) {
+    driver().free.unchecked(reinterpret_cast<Address>(memory));
+    held_bytes -= bytes;
+  });
+}
+
+std::size_t Device::bytes_held() { return held_bytes; }
+
+std::optional<Address> Device::address_in_place(std::span<const std::byte> bytes) const {
+  if (!facts_.target.integrated || bytes.empty()) return std::nullopt;
+  if (facts_.reads_pageable_memory) return reinterpret_cast<Address>(bytes.data());
+  const Scope scope(*this);
+  Address first = 0;
+  Address last = 0;
+  const bool is_mapped = driver().mapped_address.unchecked(&first, &bytes.front(), 0) == 0 &&
+                         driver().mapped_address.unchecked(&last, &bytes.back(), 0) == 0;
+  return is_mapped && last - first == bytes.size() - 1 ? std::optional(first) : std::nullopt;
 }
 
 Owned Device::new_stream() const {
@@ -94,15 +148,28 @@ std::vector<Owned> Device::functions_for(std::span<const Kernel> kernels, const 
   std::map<std::string, Owned> held;
   std::vector<const Kernel*> missing;
   std::vector<std::string> sources;
+  const int limit = facts_.target.architecture;
+  const std::string prefix = limit != facts_.architecture ? fmt::format("#define ARCHITECTURE {}\n", limit) : "";
   for (const Kernel& kernel : kernels) {
     const auto [entry, is_new] = held.emplace(kernel.source, functions_[content_hash(kernel.source)].lock());
     if (!is_new || entry->second) continue;
     missing.push_back(&kernel);
-    sources.push_back(kernel.source);
+    sources.push_back(prefix + kernel.source);
   }
-  const std::vector<std::string> cubins = compile_kernels(sources, facts_.target.architecture, progress);
-  for (std::size_t i = 0; i < missing.size(); ++i)
-    functions_[content_hash(sources[i])] = held[sources[i]] = load_function(*missing[i], cubins[i]);
+  const std::vector<std::string> cubins = compile_kernels(sources, facts_.architecture, progress);
+  for (std::size_t i = 0; i < missing.size(); ++i) {
+    Owned& function = held[missing[i]->source];
+    try {
+      function = load_function(*missing[i], cubins[i]);
+    } catch (const DeviceError&) {
+      // A stored kernel may have been made for another driver. Any other failure comes again.
+      const Nvrtc& nvrtc = Nvrtc::get(facts_.architecture);
+      const std::string fresh = nvrtc.compile(sources[i], facts_.architecture);
+      function = load_function(*missing[i], fresh);
+      write_cache("kernels/" + nvrtc.key(sources[i], facts_.architecture), fresh);
+    }
+    functions_[content_hash(missing[i]->source)] = function;
+  }
 
   std::vector<Owned> functions;
   for (const Kernel& kernel : kernels) functions.push_back(held.at(kernel.source));
@@ -117,10 +184,11 @@ Owned Device::load_function(const Kernel& kernel, const std::string& cubin) cons
   const Owned owner = own(module, driver().unload_module);
   Handle function = nullptr;
   driver().module_function(&function, module, kernel.entry.c_str());
+  ++loaded_count;
+  if (facts_.architecture < 70) return {owner, function};  // Its shared memory is of a fixed size.
   driver().set_function_attribute(function, DynamicSharedBytes, static_cast<int>(kernel.shared_bytes));
   // With all that can be shared memory set aside, the next kernel's blocks have room to start beside this one's.
   if (kernel.shared_bytes > 0) driver().set_function_attribute(function, SharedCarveout, 100);
-  ++loaded_count;
   return {owner, function};
 }
 

@@ -14,11 +14,15 @@ namespace lobula::cuda {
 struct GpuFacts {
   std::string name;
   std::size_t memory_bytes = 0;
+  int architecture = 0;  ///< The chip's own. The target's may be older.
   Target target;
+  bool reads_pageable_memory = false;
 };
 
 int gpu_count();
-GpuFacts facts_of(int gpu);
+/// Throws DeviceError if there is no such GPU, or if it is older than `limit`, an architecture that the target is then
+/// limited to. 0 is no limit.
+GpuFacts facts_of(int gpu, int limit = 0);
 
 /// A driver object that is destroyed with its last owner.
 using Owned = std::shared_ptr<void>;
@@ -28,8 +32,8 @@ inline Address address_of(const Owned& memory) { return reinterpret_cast<Address
 /// One GPU, through its primary context, which other libraries in the process share. Thread-safe.
 class Device {
  public:
-  /// Lives until the process ends. Throws DeviceError if there is no such GPU.
-  static Device& get(int gpu);
+  /// Lives until the process ends. Throws DeviceError if there is no such GPU. `limit` is as for facts_of().
+  static Device& get(int gpu, int limit = 0);
 
   /// While one exists, this thread's driver calls go to the device.
   class Scope {
@@ -45,12 +49,16 @@ class Device {
   Owned own(Handle handle, const Call<Handle>& destroy) const;
   Owned allocate(std::size_t bytes) const;
   Owned new_stream() const;
+  /// The address at which an integrated GPU reads host memory where it lies, if it can.
+  std::optional<Address> address_in_place(std::span<const std::byte> bytes) const;
+  /// The size of all that allocate() has returned, on any GPU, and that still has an owner.
+  static std::size_t bytes_held();
 
   /// A function for each kernel. Those that some plan still holds are shared, and the rest are compiled in parallel.
   std::vector<Owned> functions_for(std::span<const Kernel> kernels, const Progress& progress);
 
  private:
-  explicit Device(int gpu);
+  Device(int gpu, int limit);
   Owned load_function(const Kernel& kernel, const std::string& cubin) const;
 
   GpuFacts facts_;

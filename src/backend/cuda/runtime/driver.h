@@ -64,6 +64,7 @@ struct Driver {
 
   Call<Address*, std::size_t> allocate{library, "cuMemAlloc_v2"};
   Call<Address> free{library, "cuMemFree_v2"};
+  Call<Address*, const void*, unsigned> mapped_address{library, "cuMemHostGetDevicePointer_v2"};
   Call<Address, unsigned char, std::size_t, Handle> fill{library, "cuMemsetD8Async"};
   Call<Address, const void*, std::size_t, Handle> upload{library, "cuMemcpyHtoDAsync_v2"};
   Call<void*, Address, std::size_t, Handle> download{library, "cuMemcpyDtoHAsync_v2"};
@@ -89,7 +90,16 @@ struct Driver {
   Call<Handle, const Handle*, const Handle*, const EdgeData*, std::size_t> add_edges{library,
                                                                                      "cuGraphAddDependencies_v2"};
   Call<Handle, int, const void*> set_node_attribute{library, "cuGraphKernelNodeSetAttribute"};
-  Call<Handle*, Handle, unsigned long long> instantiate_graph{library, "cuGraphInstantiateWithFlags"};
+  Call<Handle*, Handle, Handle*, char*, std::size_t> instantiate_plain_graph{library, "cuGraphInstantiate"};
+  Call<Handle*, Handle, unsigned long long> instantiate_flagged_graph{library, "cuGraphInstantiateWithFlags"};
+  /// Flags only ask for speed, and drivers before CUDA 11.4 take none.
+  void instantiate_graph(Handle* executable, Handle graph, unsigned long long flags) const {
+    if (flags != 0 && instantiate_flagged_graph.unchecked != nullptr) {
+      instantiate_flagged_graph(executable, graph, flags);
+    } else {
+      instantiate_plain_graph(executable, graph, nullptr, nullptr, 0);
+    }
+  }
   Call<Handle, Handle> launch_graph{library, "cuGraphLaunch"};
   Call<Handle> destroy_executable_graph{library, "cuGraphExecDestroy"};
 

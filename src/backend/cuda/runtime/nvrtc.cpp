@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <sstream>
 #include <vector>
 
@@ -33,7 +35,7 @@ std::vector<std::string> files_matching(const std::string& pattern) {
 }
 
 std::vector<std::string> places_to_try() {
-  std::vector<std::string> places{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"};
+  std::vector<std::string> places{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so.10.2"};
   const auto add = [&](const std::string& prefix, const char* folder) {
     if (!prefix.starts_with('/')) return;
     for (std::string& file : files_matching(prefix + folder + "/libnvrtc.so.*")) places.push_back(std::move(file));
@@ -58,62 +60,127 @@ std::vector<std::string> places_to_try() {
   return places;
 }
 
-std::vector<std::string> options_for(int architecture) {
-  // Hopper's warp-group products exist only in its own variant of the architecture.
-  return {fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : ""), "-std=c++17"};
+const std::string& headers_hash() {
+  static const std::string hash = [] {
+    std::string headers;
+    for (const EmbeddedFile& file : kernel_files()) headers.append(file.name).append(file.content);
+    return content_hash(headers);
+  }();
+  return hash;
+}
+
+std::vector<int> architectures_of(void* library, int major, int minor) {
+  const auto get_count = find_function<int(int*)>(library, "nvrtcGetNumSupportedArchs");
+  if (int count = 0; get_count != nullptr && get_count(&count) == 0) {
+    std::vector<int> architectures(count);
+    find_function<int(int*)>(library, "nvrtcGetSupportedArchs")(architectures.data());
+    return architectures;
+  }
+  // Releases before 11.2 cannot be asked.
+  std::vector<int> architectures{50, 52, 53, 60, 61, 62, 70, 72, 75};
+  if (major == 11) architectures.push_back(80);
+  if (major == 11 && minor == 1) architectures.push_back(86);
+  return architectures;
 }
 
 }  // namespace
 
-const Nvrtc& Nvrtc::get() {
-  static const Nvrtc nvrtc;
-  return nvrtc;
+std::string nvrtc_advice(int architecture, int driver_major) {
+  if (driver_major == 10) return "CUDA 10.2's NVRTC, which JetPack 4 installs with `apt install cuda-nvrtc-10-2`";
+  if (driver_major == 11 && architecture <= 90) return "NVRTC 11.8 (`pip install nvidia-cuda-nvrtc-cu11`)";
+  if (architecture == 110 || architecture > 121) return "the newest NVRTC (`pip install -U nvidia-cuda-nvrtc`)";
+  return "NVRTC 12.9 (`pip install -U nvidia-cuda-nvrtc-cu12`)";
 }
 
-Nvrtc::Nvrtc() {
-  std::string headers;
-  for (const EmbeddedFile& file : kernel_files()) headers.append(file.name).append(file.content);
-  headers_hash_ = content_hash(headers);
+const Nvrtc& Nvrtc::get(int architecture) {
+  static const std::string given = environment("LOBULA_NVRTC");
+  static const std::vector<std::string> places = given.empty() ? places_to_try() : std::vector{given};
+  static std::map<std::string, std::unique_ptr<Nvrtc>> opened;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
 
-  if (const std::string given = environment("LOBULA_NVRTC"); !given.empty()) {
-    if (try_to_load(given)) return;
-    fail<DeviceError>("LOBULA_NVRTC is {}, which does not load as NVRTC. Set it to a libnvrtc.so, or unset it", given);
-  }
   // A driver runs what any NVRTC of its own major version, or an older one, has compiled.
   const int newest = driver_version() / 1000;
+  const Nvrtc* best = nullptr;
   std::string too_new;
-  for (const std::string& place : places_to_try()) {
-    if (!try_to_load(place)) continue;
-    if (newest == 0 || major_ <= newest) return;
-    too_new = fmt::format(" that this driver (CUDA {}) can serve; {} is too new", newest, path_);
+  for (const std::string& place : places) {
+    if (!opened.contains(place)) opened[place] = open(place);
+    const Nvrtc* nvrtc = opened[place].get();
+    if (nvrtc == nullptr) continue;
+    if (given.empty() && newest != 0 && nvrtc->major_ > newest) {
+      too_new = fmt::format(" that this driver (CUDA {}) can serve; {} is too new", newest, nvrtc->path_);
+      continue;
+    }
+    if (best == nullptr || nvrtc->closest_to(architecture) > best->closest_to(architecture)) best = nvrtc;
+    if (best->closest_to(architecture) == architecture) break;
   }
+  if (best != nullptr) return *best;
+  if (!given.empty())
+    fail<DeviceError>("LOBULA_NVRTC is {}, which does not load as NVRTC. Set it to a libnvrtc.so, or unset it", given);
   fail<DeviceError>(
-      "no NVRTC, the compiler of the GPU's kernels, was found{}. Install it with `pip install {}` or the CUDA toolkit, "
-      "set LOBULA_NVRTC to a libnvrtc.so, or use --device cpu",
-      too_new, newest == 11 ? "nvidia-cuda-nvrtc-cu11" : "nvidia-cuda-nvrtc-cu12");
+      "no NVRTC, the compiler of the GPU's kernels, was found{}. Install {} or the CUDA toolkit, set LOBULA_NVRTC to a "
+      "libnvrtc.so, or use --device cpu",
+      too_new, nvrtc_advice(architecture, newest));
 }
 
-bool Nvrtc::try_to_load(const std::string& path) {
-  library_ = dlopen(path.c_str(), RTLD_NOW);
-  const auto get_version = library_ != nullptr ? find_function<int(int*, int*)>(library_, "nvrtcVersion") : nullptr;
-  if (get_version == nullptr || get_version(&major_, &minor_) != 0) return false;
+std::unique_ptr<Nvrtc> Nvrtc::open(const std::string& path) {
+  std::unique_ptr<Nvrtc> nvrtc(new Nvrtc);
+  void* library = nvrtc->library_ = dlopen(path.c_str(), RTLD_NOW);
+  const auto get_version = library != nullptr ? find_function<int(int*, int*)>(library, "nvrtcVersion") : nullptr;
+  if (get_version == nullptr || get_version(&nvrtc->major_, &nvrtc->minor_) != 0) return nullptr;
   link_map* loaded = nullptr;
-  dlinfo(library_, RTLD_DI_LINKMAP, &loaded);
-  path_ = loaded->l_name;
+  dlinfo(library, RTLD_DI_LINKMAP, &loaded);
+  nvrtc->path_ = loaded->l_name;
+  nvrtc->architectures_ = architectures_of(library, nvrtc->major_, nvrtc->minor_);
   // NVRTC opens this companion by its bare name, which in pip's folders succeeds only if it is loaded already.
-  dlopen(std::filesystem::path(path_).replace_filename("libnvrtc-builtins.so." + version()).c_str(), RTLD_NOW);
-  return true;
+  const std::string builtins = "libnvrtc-builtins.so." + nvrtc->version();
+  dlopen(std::filesystem::path(nvrtc->path_).replace_filename(builtins).c_str(), RTLD_NOW);
+  return nvrtc;
 }
 
 std::string Nvrtc::version() const { return fmt::format("{}.{}", major_, minor_); }
 
+int Nvrtc::closest_to(int architecture) const {
+  constexpr int kHopper = 90;  // Its own instructions run on no later GPU.
+  int closest = 0;
+  for (const int known : architectures_) {
+    if (known == kHopper && (architecture != kHopper || major_ < 12)) continue;
+    if (known <= architecture) closest = std::max(closest, known);
+  }
+  return closest;
+}
+
+std::string Nvrtc::problem_with(int architecture) const {
+  if (closest_to(architecture) == architecture) return "";
+  const bool is_forced = !environment("LOBULA_NVRTC").empty();
+  return fmt::format("NVRTC {} ({}) cannot compile for sm_{}. Install {}{}", version(), path_, architecture,
+                     nvrtc_advice(architecture, driver_version() / 1000),
+                     is_forced ? ", and set LOBULA_NVRTC to it or unset that" : "");
+}
+
+void Nvrtc::require(int architecture) const {
+  if (const std::string problem = problem_with(architecture); !problem.empty()) throw DeviceError(problem);
+}
+
+bool Nvrtc::makes_cubin(int architecture) const {
+  return closest_to(architecture) == architecture && dlsym(library_, "nvrtcGetCUBIN") != nullptr;
+}
+
+std::vector<std::string> Nvrtc::options_for(int architecture) const {
+  const std::string standard = major_ >= 11 ? "-std=c++17" : "-std=c++14";
+  if (!makes_cubin(architecture)) return {fmt::format("-arch=compute_{}", closest_to(architecture)), standard};
+  // Hopper's warp-group products exist only in its own variant of the architecture.
+  return {fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : ""), standard};
+}
+
 std::string Nvrtc::key(const std::string& source, int architecture) const {
-  std::string text = version() + headers_hash_;
+  std::string text = version() + headers_hash();
   for (const std::string& option : options_for(architecture)) text += option;
   return content_hash(text + source);
 }
 
 std::string Nvrtc::compile(const std::string& source, int architecture) const {
+  if (closest_to(architecture) == 0) require(architecture);
   std::vector<const char*> names;
   std::vector<const char*> contents;
   for (const EmbeddedFile& file : kernel_files()) {
@@ -150,7 +217,7 @@ std::string Nvrtc::compile(const std::string& source, int architecture) const {
   if (status != 0 || log.find("instructions are serialized") != std::string::npos)
     fail<DeviceError>("NVRTC {} failed on one of Lobula's kernels; please report this:\n{}\n{}", version(), log.c_str(),
                       source);
-  return fetch("nvrtcGetCUBIN");
+  return fetch(makes_cubin(architecture) ? "nvrtcGetCUBIN" : "nvrtcGetPTX");
 }
 
 }  // namespace lobula::cuda

@@ -34,7 +34,8 @@ Tensor pack_floats(const Job& job, std::int64_t groups, std::int64_t taps, std::
 }  // namespace
 
 void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics) {
-  if (!is_stem(job.step) || job.step.outputs[0].type != DataType::Float16 || job.target.architecture < 80) return;
+  if (!is_stem(job.step) || job.step.outputs[0].type != DataType::Float16) return;
+  if (!job.target.tensor_cores || job.target.architecture < 75) return;
   const ConvShape shape(job.step, job.step.op.as<ops::Conv>()->window);
   const std::int64_t columns = std::min<std::int64_t>(round_up(shape.filters, 16), 64);
   for (const auto& [warps, rows] : {std::pair{8, 1}, {4, 1}, {4, 2}, {8, 2}, {1, 1}}) {

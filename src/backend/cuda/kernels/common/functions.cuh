@@ -143,7 +143,7 @@ INLINE float Mish(float x) {
 
 // One special-function instruction in place of two, good to the 11 bits that a half keeps.
 INLINE float SiluForHalf(float x) {
-#if __CUDA_ARCH__ >= 750
+#if ARCHITECTURE >= 75 && __CUDACC_VER_MAJOR__ >= 11
   float t;
   asm("tanh.approx.f32 %0, %1;" : "=f"(t) : "f"(0.5f * x));
   return fmaf(0.5f * x, t, 0.5f * x);

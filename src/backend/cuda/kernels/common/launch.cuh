@@ -7,7 +7,7 @@
 
 // Waits until the kernels before this one have finished, then lets those after it start.
 INLINE void await_inputs() {
-#if __CUDA_ARCH__ >= 900
+#if ARCHITECTURE >= 90
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif

@@ -2,6 +2,12 @@
 
 #define INLINE __device__ __forceinline__
 
+// Whose instructions a kernel may use, such as 87. Test this, never __CUDA_ARCH__: a run that is limited to an older
+// architecture defines it lower.
+#ifndef ARCHITECTURE
+#define ARCHITECTURE (__CUDA_ARCH__ / 10)
+#endif
+
 using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
@@ -28,7 +34,7 @@ struct half {
 };
 
 INLINE u32 pack_halves(float low, float high) {
-#if __CUDA_ARCH__ >= 800
+#if ARCHITECTURE >= 80
   u32 pair;
   asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
   return pair;

@@ -26,9 +26,11 @@ INLINE void load_patch(uint2* patch, const In* input, int picture, int top, int 
       for (int c = 0; c < IC; ++c) pixels[j][c] = input[Input::offset(picture, y, x) + c * i64(CHANNEL_STRIDE)];
     }
 #pragma unroll
-    for (int j = 0; j < BATCH; ++j)
-      if (const u32 i = first + j * THREADS; i < PATCH_W * PATCH_H)
+    for (int j = 0; j < BATCH; ++j) {
+      const u32 i = first + j * THREADS;
+      if (i < PATCH_W * PATCH_H)
         patch[i] = {pack_halves(pixels[j][0], pixels[j][1]), pack_halves(pixels[j][2], pixels[j][3])};
+    }
   }
 }
 
