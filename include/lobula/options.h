@@ -24,10 +24,21 @@ struct Size {
 std::string to_string(Size size);
 
 /// How activations and weights are stored. Auto is Fp16 on a GPU that is fast at it, and Fp32 elsewhere.
-enum class Precision : std::uint8_t { Auto, Fp32, Fp16 };
+/// Int8 is for convolutions and products with constant weights, and leaves the other layers as Auto has them.
+enum class Precision : std::uint8_t { Auto, Fp32, Fp16, Int8 };
 
-/// "auto", "fp32" or "fp16".
+/// "auto", "fp32", "fp16" or "int8".
 std::string_view to_string(Precision precision);
+
+/// How a lower precision finds its scales, and measures its loss.
+struct Calibration {
+  /// A folder of typical pictures, or of .npy inputs for a bare network, or a TensorRT calibration cache. Int8 needs
+  /// none for an engine file that was built with one, or for an ONNX file with Q/DQ nodes.
+  std::filesystem::path source;
+  /// From 0 to 1. The most sensitive layers keep a higher precision until the loss on the folder is at most this.
+  std::optional<float> max_loss;
+  bool timing_only = false;  ///< Where Int8 finds no scales, take them from noise. Results then mean nothing.
+};
 
 struct ModelOptions {
   /// "auto", "cpu", "cuda", "cuda:N" or "reference". Model::device() says what "auto" took, and why.
@@ -44,6 +55,8 @@ struct ModelOptions {
   bool tune = false;                 ///< Time each layer's best few GPU kernels, and keep the winners.
   int max_batch = 32;                ///< More pictures than this in one call run as several batches.
   Progress progress;                 ///< Kept for the model's life, since a new batch size is compiled on first use.
+  Calibration calibration;
+  Notice notice;  ///< Kept for the model's life too.
 };
 
 /// A threshold that is not set has the value in the model's Description.

@@ -11,6 +11,8 @@
 
 namespace lobula {
 
+struct LayerPrecisions;
+
 struct CompileOptions {
   DataType precision = DataType::Float32;  ///< Of activations and weights: Float32, or Float16 on a GPU.
   bool tune = false;
@@ -26,6 +28,10 @@ struct CompileOptions {
 
   /// If not 0, each step takes one of its legal tactics by this seed, not the fastest. Sums may round differently.
   unsigned tactic_seed = 0;
+
+  /// The layers that depart from `precision`, if any do.
+  std::shared_ptr<const LayerPrecisions> layers;
+  Notice notice;
 };
 
 struct StepTime {

@@ -25,7 +25,7 @@ void require_fraction(std::string_view what, std::optional<float> value) {
 std::string to_string(Size size) { return fmt::format("{}x{}", size.width, size.height); }
 
 std::string_view to_string(Precision precision) {
-  constexpr std::array kNames{"auto", "fp32", "fp16"};
+  constexpr std::array kNames{"auto", "fp32", "fp16", "int8"};
   return kNames.at(static_cast<std::size_t>(precision));
 }
 

@@ -24,7 +24,8 @@ using Order = std::vector<int>;  // Axes, from the outermost in memory to the in
 /// What a value's readers would like.
 struct Wish {
   std::optional<int> inner_axis;
-  bool packed = false;  ///< A step that needs it packed reads this very storage.
+  bool packed = false;                     ///< A step that needs it packed reads this very storage.
+  DataType real_type = DataType::Float32;  ///< If packed: the widest that those steps ask for.
 };
 
 bool is_view(const Op& op) { return op.is<ops::Reshape, ops::Transpose, ops::Slice, ops::Expand>(); }
@@ -76,15 +77,18 @@ class Lowering {
   }
 
  private:
+  Wish packed_for(const Op& op, int axis) const { return {axis, true, packed_real_type(op, rules_)}; }
+
   void pass_wishes_back(const Node& node) {
     const Wish own = wishes_[node.outputs[0]];
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       Wish& wish = wishes_[node.inputs[i]];
       if (const auto axis = packed_input_axis(node.op, node.inputs[0]->shape, i)) {
-        wish = {axis, true};
-      } else if (!wish.packed && own.inner_axis && !packed_output_axis(node.op) && !node.op.is<ops::MatMul>()) {
-        wish = {input_axis(node, *node.inputs[i], *own.inner_axis),
-                own.packed && (is_view(node.op) || node.op.is<ops::Concat>())};
+        if (!wish.packed || wish.real_type != DataType::Float32) wish = packed_for(node.op, *axis);
+      } else if (own.inner_axis && !packed_output_axis(node.op) && !node.op.is<ops::MatMul>()) {
+        const bool packed = own.packed && (is_view(node.op) || node.op.is<ops::Concat>());
+        if (!wish.packed) wish = {input_axis(node, *node.inputs[i], *own.inner_axis), packed, own.real_type};
+        if (packed && own.real_type == DataType::Float32) wish.real_type = DataType::Float32;
       }
     }
   }
@@ -135,8 +139,9 @@ class Lowering {
       View& input = inputs[i];
       if (node.op.is<ops::Map, ops::Normalize>()) input = expanded(input, node.outputs[0]->shape);
       const auto axis = packed_input_axis(node.op, node.inputs[0]->shape, i);
-      if (!axis || is_packed(input, *axis, rules_)) continue;
-      View packed = arranged(input.type, input.shape, row_major(input.shape.size()), {axis, true});
+      if (!axis || is_packed(input, *axis, node.op, rules_)) continue;
+      View packed =
+          arranged(node.inputs[i]->type, input.shape, row_major(input.shape.size()), packed_for(node.op, *axis));
       allocate(packed);
       add_copy(input, packed, node.name);
       input = packed;
@@ -147,7 +152,7 @@ class Lowering {
       Order order =
           axis || node.op.is<ops::MatMul>() ? row_major(output->rank()) : order_to_follow(step.inputs, *output);
       if (node.op.is<ops::Attention>()) order = {0, 2, 1, 3};  // The heads are about to be joined into channels.
-      View view = arranged(output->type, output->shape, order, axis ? Wish{axis, true} : wishes_[output]);
+      View view = arranged(output->type, output->shape, order, axis ? packed_for(node.op, *axis) : wishes_[output]);
       allocate(view);
       step.outputs.push_back(views_[output] = view);
     }
@@ -175,11 +180,11 @@ class Lowering {
       order.push_back(*wish.inner_axis);
     }
     const bool packed = wish.packed && wish.inner_axis;
-    View view{-1, packed && type == DataType::Float32 ? rules_.activation_type : type, 0, shape, Strides(shape.size())};
+    View view{-1, packed && type == DataType::Float32 ? wish.real_type : type, 0, shape, Strides(shape.size())};
     std::int64_t stride = 1;
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
       view.strides[*axis] = stride;
-      stride = round_up(stride * shape[*axis], packed ? rules_.alignment : 1);
+      stride = round_up(stride * shape[*axis], packed ? alignment_of(view.type, rules_) : 1);
     }
     return view;
   }

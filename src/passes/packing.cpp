@@ -66,25 +66,37 @@ std::optional<int> packed_input_axis(const Op& op, const Shape& first_shape, std
   return residual || (input == 0 && !is_stem(op, first_shape)) ? std::optional(1) : std::nullopt;
 }
 
-bool is_packed(const View& view, int axis, const LayoutRules& rules) {
-  bool packed = (!is_floating(view.type) || view.type == rules.activation_type) && view.offset % rules.alignment == 0;
+DataType packed_real_type(const Op& op, const LayoutRules& rules) {
+  const auto* conv = op.as<ops::Conv>();
+  const auto* pool = op.as<ops::Pool>();
+  const bool keeps_fp32 = (conv != nullptr && conv->keeps_fp32) || (pool != nullptr && pool->keeps_fp32);
+  return keeps_fp32 ? DataType::Float32 : rules.activation_type;
+}
+
+std::int64_t alignment_of(DataType type, const LayoutRules& rules) {
+  return ceil_div(rules.alignment, static_cast<std::int64_t>(size_of(type)));
+}
+
+bool is_packed(const View& view, int axis, const Op& op, const LayoutRules& rules) {
+  const std::int64_t alignment = alignment_of(view.type, rules);
+  bool packed = (!is_floating(view.type) || view.type == packed_real_type(op, rules)) && view.offset % alignment == 0;
   for (int i = 0; i < std::ssize(view.shape); ++i) {
     const std::int64_t stride = view.strides[i];
-    if (view.shape[i] > 1) packed &= i == axis ? stride == 1 : stride > 0 && stride % rules.alignment == 0;
+    if (view.shape[i] > 1) packed &= i == axis ? stride == 1 : stride > 0 && stride % alignment == 0;
   }
   return packed;
 }
 
 bool obeys(const Step& step, const LayoutRules& rules) {
   bool all = true;
-  for_packed_operands(step, [&](const View& view, int axis) { all &= is_packed(view, axis, rules); });
+  for_packed_operands(step, [&](const View& view, int axis) { all &= is_packed(view, axis, step.op, rules); });
   return all;
 }
 
 void settle_unit_strides(Step& step, const LayoutRules& rules) {
   for_packed_operands(step, [&](View& view, int packed_axis) {
     view.strides[packed_axis] = 1;
-    std::int64_t next = round_up(view.shape[packed_axis], rules.alignment);
+    std::int64_t next = round_up(view.shape[packed_axis], alignment_of(view.type, rules));
     for (int axis = static_cast<int>(view.shape.size()) - 1; axis >= 0; --axis) {
       if (axis == packed_axis) continue;
       if (view.shape[axis] == 1) view.strides[axis] = next;

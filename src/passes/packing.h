@@ -11,7 +11,13 @@ namespace lobula {
 std::optional<int> packed_input_axis(const Op& op, const Shape& first_shape, std::size_t input);
 std::optional<int> packed_output_axis(const Op& op);
 
-bool is_packed(const View& view, int axis, const LayoutRules& rules);
+/// The type in which the operator's packed operands are stored, if they are real.
+DataType packed_real_type(const Op& op, const LayoutRules& rules);
+/// In elements.
+std::int64_t alignment_of(DataType type, const LayoutRules& rules);
+
+/// Whether the view will do as a packed operand of the operator.
+bool is_packed(const View& view, int axis, const Op& op, const LayoutRules& rules);
 /// Whether every operand that must be packed is.
 bool obeys(const Step& step, const LayoutRules& rules);
 /// Gives the size-1 axes of packed operands the strides that they would have if they were longer.

@@ -8,6 +8,23 @@
 #include "backend/reference/backend.h"
 
 namespace lobula::test {
+namespace {
+
+/// A sum that lies near a half may round either way. Truncating, or any other bias, would move many more.
+void expect_rounded_alike(const Tensor& actual, const Tensor& expected) {
+  ASSERT_EQ(actual.shape(), expected.shape());
+  const auto got = actual.values<std::int8_t>();
+  const auto wanted = expected.values<std::int8_t>();
+  std::size_t moved = 0;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (got[i] == wanted[i]) continue;
+    ASSERT_NEAR(got[i], wanted[i], 1) << "element " << i << " of " << to_string(expected.shape());
+    ++moved;
+  }
+  EXPECT_LE(moved, wanted.size() / 20 + 1);
+}
+
+}  // namespace
 
 std::vector<BackendCase> every_backend() {
   std::vector<BackendCase> cases;
@@ -96,7 +113,11 @@ void GraphTest::expect_matches_reference(const Values& outputs, unsigned tactic_
         run(*backend, graph, inputs_, {.precision = target.precision, .poison_memory = true, .tactic_seed = seed});
     for (std::size_t i = 0; i < expected.size(); ++i) {
       SCOPED_TRACE(testing::Message() << "output " << i << ", tactic seed " << seed);
-      expect_close(actual[i], expected[i], target.precision == DataType::Float16 ? 4e-3 : 1e-4);
+      if (int8_is_rounded && expected[i].type() == DataType::Int8) {
+        expect_rounded_alike(actual[i], expected[i]);
+      } else {
+        expect_close(actual[i], expected[i], target.precision == DataType::Float16 ? 4e-3 : 1e-4);
+      }
     }
   }
 }

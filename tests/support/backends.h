@@ -55,6 +55,7 @@ class GraphTest : public testing::TestWithParam<BackendCase> {
 
   Graph graph;
   std::mt19937 random{1};
+  bool int8_is_rounded = false;  ///< Then a few elements of an Int8 output may be out by 1.
 
  private:
   std::vector<Tensor> inputs_;

@@ -10,6 +10,7 @@
 #include "passes/lower.h"
 #include "passes/memory.h"
 #include "passes/optimise.h"
+#include "passes/precision/simulate.h"
 
 namespace lobula::cpu {
 namespace {
@@ -146,6 +147,7 @@ class CpuBackend final : public Backend {
     if (options.precision != DataType::Float32)
       fail<InputError>("the CPU computes in fp32 only; choose that precision, or a GPU");
     optimise(graph, {.attention = [](std::int64_t /*depth*/, std::int64_t /*width*/) { return true; }});
+    simulate_int8(graph);
     Program program = lower(graph, {});
     graph = Graph();  // The program alone now holds the weights, and can let each go once it is packed.
     plan_memory(program, in_sequence(program), {options.reuse_buffers, options.poison_memory ? kGuardBytes : 0});

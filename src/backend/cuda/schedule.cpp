@@ -16,7 +16,7 @@ Schedule schedule(Graph graph, const Target& target, const CompileOptions& optio
   constexpr std::int64_t kHalvesIn16Bytes = 8;
   optimise(graph, {.attention = tensor_cores ? attention_fits : nullptr, .split_unit = kHalvesIn16Bytes});
 
-  Schedule result{lower(graph, {options.precision, static_cast<std::int64_t>(16 / size_of(options.precision))})};
+  Schedule result{lower(graph, {options.precision, 16})};
   result.dependencies = options.parallel_branches ? by_data_flow(result.program) : in_sequence(result.program);
   plan_memory(result.program, result.dependencies, {options.reuse_buffers, options.poison_memory ? 4096U : 0U});
   return result;

@@ -1,5 +1,7 @@
 #include "graph/ops/conv.h"
 
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "graph/ops/rules.h"
@@ -16,6 +18,24 @@ void check_step(const EpilogueStep& step, Types inputs, const Shape& output) {
   if (step.operand < 0 || step.operand >= std::ssize(inputs))
     fail<ModelError>("a Conv's {} reads input {} of {}", name, step.operand, inputs.size());
   require_shape(name, "an operand", inputs[step.operand], step.function == Function::Add ? output : Shape{output[1]});
+}
+
+/// Checks the types, and the scales that go with them. The epilogue is sound.
+void check_types(const Conv& conv, Types inputs) {
+  const std::int64_t filters = inputs[1].shape[0];
+  const int residual = conv.residual();
+  const auto is_int8 = [&](int input) { return input >= 0 && inputs[input].type == DataType::Int8; };
+  const bool depthwise = conv.groups > 1 && conv.groups == inputs[0].shape[1] && conv.groups == filters;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const bool int8 = i == 1 ? is_int8(0) && !depthwise : (i == 0 || i == residual) && is_int8(i);
+    require_type(Conv::kName, inputs[i], int8 ? DataType::Int8 : DataType::Float32);
+  }
+  if (is_int8(1) != (conv.weight_scales >= 0) || is_int8(residual) != (conv.residual_scales >= 0))
+    fail<ModelError>("a Conv's weights and residual have scales if they are int8, and not otherwise");
+  for (const int scales : {conv.weight_scales, conv.residual_scales, conv.output_factors}) {
+    if (scales >= std::ssize(inputs)) fail<ModelError>("a Conv's scales are input {} of {}", scales, inputs.size());
+    if (scales >= 0) require_shape(Conv::kName, "scales", inputs[scales], {filters});
+  }
 }
 
 /// Adds one channel, filtered by its taps, to the sums of one output plane.
@@ -38,24 +58,36 @@ void add_channel(const Window& window, const float* pixels, const Window::Pair& 
   }
 }
 
-void apply_step(const EpilogueStep& step, Inputs inputs, std::int64_t plane, std::int64_t filter,
+double scale_of(Inputs inputs, int scales, std::int64_t filter) {
+  return scales < 0 ? 1 : inputs[scales].values<float>()[filter];
+}
+
+void apply_step(const EpilogueStep& step, Inputs inputs, double residual_scale, std::int64_t plane, std::int64_t filter,
                 std::span<double> sums) {
   const auto operands = step.operand < 0 ? std::span<const float>() : inputs[step.operand].values<float>();
   for (std::size_t i = 0; i < sums.size(); ++i) {
     double operand = 0;
-    if (step.function == Function::Add) operand = operands[plane * sums.size() + i];
+    if (step.function == Function::Add) operand = operands[plane * sums.size() + i] * residual_scale;
     if (step.function == Function::PRelu) operand = operands[filter];
     sums[i] = apply(step.function, sums[i], operand, step.alpha, step.beta);
   }
 }
 
+std::int8_t quantised(double value) {
+  return static_cast<std::int8_t>(std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), -128.0, 127.0));
+}
+
 }  // namespace
+
+int Conv::residual() const {
+  const auto step = std::ranges::find(epilogue, Function::Add, &EpilogueStep::function);
+  return step != epilogue.end() ? step->operand : -1;
+}
 
 std::vector<ValueType> Conv::infer(Types inputs) const {
   if (inputs.size() < 3) require_count(kName, inputs, 3);
-  for (const ValueType& input : inputs) require_type(kName, input, DataType::Float32);
-  require_real(kName, inputs[0], 4);
-  require_real(kName, inputs[1], 4);
+  require_real(kName, {DataType::Float32, inputs[0].shape}, 4);
+  require_real(kName, {DataType::Float32, inputs[1].shape}, 4);
   const Shape& pictures = inputs[0].shape;
   const std::int64_t channels = pictures[1];
   const std::int64_t filters = inputs[1].shape[0];
@@ -65,15 +97,18 @@ std::vector<ValueType> Conv::infer(Types inputs) const {
   require_shape(kName, "weights", inputs[1], {filters, channels / groups, window.size[0], window.size[1]});
   require_shape(kName, "a bias", inputs[2], {filters});
   for (const EpilogueStep& step : epilogue) check_step(step, inputs, output);
-  if (split.empty()) return {{DataType::Float32, output}};
+  check_types(*this, inputs);
+  const DataType type = output_factors >= 0 ? DataType::Int8 : DataType::Float32;
+  if (split.empty()) return {{type, output}};
 
-  if (groups != 1 || inputs.size() != 3) fail<ModelError>("a Conv with groups or operands has only one output");
+  const bool has_operands = std::ranges::any_of(epilogue, [](const EpilogueStep& step) { return step.operand >= 0; });
+  if (groups != 1 || has_operands) fail<ModelError>("a Conv with groups or operands has only one output");
   std::vector<ValueType> parts;
   std::int64_t left = filters;
   for (const std::int64_t count : split) {
     if (count < 1 || count > left) break;
     left -= count;
-    parts.push_back({DataType::Float32, {output[0], count, output[2], output[3]}});
+    parts.push_back({type, {output[0], count, output[2], output[3]}});
   }
   if (left != 0 || parts.size() != split.size())
     fail<ModelError>("a Conv's {} filters do not split into {}", filters, to_string(split));
@@ -81,9 +116,11 @@ std::vector<ValueType> Conv::infer(Types inputs) const {
 }
 
 void Conv::evaluate(Inputs inputs, Outputs outputs) const {
+  std::vector<Tensor> reals;
+  for (const Tensor& input : inputs) reals.push_back(input.cast(DataType::Float32));
   const Shape& shape = inputs[0].shape();
-  const auto pixels = inputs[0].values<float>();
-  const auto weights = inputs[1].values<float>();
+  const auto pixels = reals[0].values<float>();
+  const auto weights = reals[1].values<float>();
   const auto bias = inputs[2].values<float>();
   const std::int64_t filters = std::ssize(bias);
   const std::int64_t group_channels = shape[1] / groups;
@@ -95,13 +132,22 @@ void Conv::evaluate(Inputs inputs, Outputs outputs) const {
     for (Tensor& output : outputs) {
       const std::int64_t planes = output.shape()[1];
       for (std::int64_t plane = n * planes; plane < (n + 1) * planes; ++plane, ++filter) {
-        std::ranges::fill(sums, bias[filter]);
+        std::ranges::fill(sums, 0);
         const std::int64_t first_channel = n * shape[1] + filter / (filters / groups) * group_channels;
         for (std::int64_t c = 0; c < group_channels; ++c)
           add_channel(window, &pixels[(first_channel + c) * shape[2] * shape[3]], {shape[2], shape[3]},
                       &weights[(filter * group_channels + c) * window.size[0] * window.size[1]], sums, size);
-        for (const EpilogueStep& step : epilogue) apply_step(step, inputs, plane, filter, sums);
-        std::ranges::copy(sums, &output.values<float>()[plane * sums.size()]);
+        const double weight_scale = scale_of(inputs, weight_scales, filter);
+        for (double& sum : sums) sum = sum * weight_scale + bias[filter];
+        for (const EpilogueStep& step : epilogue)
+          apply_step(step, reals, scale_of(inputs, residual_scales, filter), plane, filter, sums);
+        if (output_factors < 0) {
+          std::ranges::copy(sums, &output.values<float>()[plane * sums.size()]);
+          continue;
+        }
+        const double factor = scale_of(inputs, output_factors, filter);
+        std::ranges::transform(sums, &output.values<std::int8_t>()[plane * sums.size()],
+                               [&](double result) { return quantised(result * factor); });
       }
     }
   }

@@ -20,14 +20,31 @@ struct EpilogueStep {
 };
 
 /// Inputs: pictures [n, channels, h, w], weights [filters, channels / groups, kh, kw], bias [filters], then the
-/// epilogue's operands.
+/// operands that the epilogue and the attributes name.
+///
+/// Pictures and a residual are each Float32 or Int8. Int8 pictures take Int8 weights, except in a depthwise layer,
+/// whose weights are always Float32. For each filter, in real numbers:
+///   sum    = (pictures . weights) * weight_scale + bias
+///   result = the epilogue of the sum, whose Add takes residual * residual_scale
+///   output = result, or for Int8, result * output_factor, rounded with ties to even and saturated to [-128, 127]
 struct Conv {
   static constexpr std::string_view kName = "Conv";
   Window window;
   std::int64_t groups = 1;
   std::vector<EpilogueStep> epilogue;
-  /// If not empty, there are several outputs, which take this many filters each. Only with one group and no operands.
+  /// If not empty, there are several outputs, which take this many filters each. Only with one group, and no
+  /// operand in the epilogue.
   std::vector<std::int64_t> split;
+
+  // Node inputs that hold constants [filters], or -1.
+  int weight_scales = -1;    ///< Given just if the weights are Int8.
+  int residual_scales = -1;  ///< Given just if the residual is Int8.
+  int output_factors = -1;   ///< If given, all the outputs are Int8.
+  /// Whether weights, pictures and outputs are stored as FP32 even in an FP16 plan, where they would overflow.
+  bool keeps_fp32 = false;
+
+  /// The node input that holds the residual, or -1.
+  int residual() const;
 
   std::vector<ValueType> infer(Types inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;

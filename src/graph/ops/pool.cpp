@@ -51,7 +51,9 @@ double pool_one(const Pool& pool, const float* pixels, const Window::Pair& size,
 
 std::vector<ValueType> Pool::infer(Types inputs) const {
   require_count(kName, inputs, 1);
-  require_real(kName, inputs[0], 4);
+  const DataType type = kind == Kind::Max && inputs[0].type == DataType::Int8 ? DataType::Int8 : DataType::Float32;
+  require_type(kName, inputs[0], type);
+  require_real(kName, {DataType::Float32, inputs[0].shape}, 4);
   Shape shape = inputs[0].shape;
   for (int axis = 0; axis < 2; ++axis) {
     shape[2 + axis] = window.output_size(axis, shape[2 + axis], ceil_mode);
@@ -60,18 +62,21 @@ std::vector<ValueType> Pool::infer(Types inputs) const {
       fail<ModelError>("a pooling window of {} pixels would lie wholly in its padding of {}", window.size.at(axis),
                        padding);
   }
-  return {{DataType::Float32, shape}};
+  return {{type, shape}};
 }
 
 void Pool::evaluate(Inputs inputs, Outputs outputs) const {
   const Shape& shape = inputs[0].shape();
-  const auto pixels = inputs[0].values<float>();
-  auto result = outputs[0].values<float>().begin();
+  const Tensor reals = inputs[0].cast(DataType::Float32);
+  const auto pixels = reals.values<float>();
+  Tensor pooled(DataType::Float32, outputs[0].shape());
+  auto result = pooled.values<float>().begin();
   for (std::int64_t plane = 0; plane < shape[0] * shape[1]; ++plane)
     for (std::int64_t y = 0; y < outputs[0].shape()[2]; ++y)
       for (std::int64_t x = 0; x < outputs[0].shape()[3]; ++x)
         *result++ =
             static_cast<float>(pool_one(*this, &pixels[plane * shape[2] * shape[3]], {shape[2], shape[3]}, y, x));
+  outputs[0] = pooled.cast(outputs[0].type());
 }
 
 }  // namespace lobula::ops

@@ -5,7 +5,7 @@
 
 namespace lobula::ops {
 
-/// Over [n, channels, h, w].
+/// Over [n, channels, h, w]. Max also takes Int8.
 struct Pool {
   enum class Kind : std::uint8_t {
     Max,
@@ -17,6 +17,7 @@ struct Pool {
   Kind kind = Kind::Max;
   Window window;
   bool ceil_mode = false;
+  bool keeps_fp32 = false;  ///< As for Conv.
 
   std::vector<ValueType> infer(Types inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;
