@@ -9,7 +9,7 @@
 #include "base/limits.h"
 #include "passes/lower.h"
 #include "passes/memory.h"
-#include "passes/optimise.h"
+#include "passes/precision/layers.h"
 #include "passes/precision/simulate.h"
 
 namespace lobula::cpu {
@@ -146,7 +146,9 @@ class CpuBackend final : public Backend {
   std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const override {
     if (options.precision != DataType::Float32)
       fail<InputError>("the CPU computes in fp32 only; choose that precision, or a GPU");
-    optimise(graph, {.attention = [](std::int64_t /*depth*/, std::int64_t /*width*/) { return true; }});
+    const Fusions fusions{.attention = [](std::int64_t /*depth*/, std::int64_t /*width*/) { return true; }};
+    optimise(graph, fusions_for(options.layers.get(), fusions));
+    quantise(graph, options.layers.get());
     simulate_int8(graph);
     Program program = lower(graph, {});
     graph = Graph();  // The program alone now holds the weights, and can let each go once it is packed.

@@ -5,7 +5,7 @@
 #include "backend/cuda/tactics/tactics.h"
 #include "base/fail.h"
 #include "passes/lower.h"
-#include "passes/optimise.h"
+#include "passes/precision/layers.h"
 
 namespace lobula::cuda {
 
@@ -14,7 +14,14 @@ Schedule schedule(Graph graph, const Target& target, const CompileOptions& optio
     fail<InputError>("a GPU computes in fp32 or fp16, not {}", to_string(options.precision));
   const bool tensor_cores = options.precision == DataType::Float16 && target.tensor_cores && target.architecture >= 75;
   constexpr std::int64_t kHalvesIn16Bytes = 8;
-  optimise(graph, {.attention = tensor_cores ? attention_fits : nullptr, .split_unit = kHalvesIn16Bytes});
+  const LayerPrecisions* layers = options.layers.get();
+  optimise(graph,
+           fusions_for(layers, {.attention = tensor_cores ? attention_fits : nullptr, .split_unit = kHalvesIn16Bytes}));
+  if (options.precision == DataType::Float16) {
+    const std::vector<std::string> kept = keep_overflows_in_fp32(graph, layers);
+    if (!kept.empty() && options.notice) options.notice(overflow_notice(kept));
+  }
+  quantise(graph, layers);
 
   Schedule result{lower(graph, {options.precision, 16})};
   result.dependencies = options.parallel_branches ? by_data_flow(result.program) : in_sequence(result.program);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "passes/precision/layers.h"
 
 namespace lobula::reference {
 namespace {
@@ -104,6 +105,10 @@ class ReferenceBackend final : public Backend {
   std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const override {
     if (options.precision != DataType::Float32)
       fail<InputError>("the reference device computes in fp32 only; choose that precision, or a GPU");
+    if (options.layers && !options.layers->int8.empty()) {  // Layers are those of the optimised graph.
+      optimise(graph, fusions_for(options.layers.get(), {}));
+      quantise(graph, options.layers.get());
+    }
     return std::make_shared<ReferencePlan>(std::move(graph));
   }
 };

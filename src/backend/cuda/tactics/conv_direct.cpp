@@ -97,6 +97,11 @@ Kernel pool_kernel(const Job& job) {
   const auto& pool = *job.step.op.as<ops::Pool>();
   const ConvShape shape(job.step, pool.window);
   const View& output = job.step.outputs[0];
+  if (output.type == DataType::Int8)
+    return window_source(job.step, shape)
+        .alias("Output", pixels_type(output))
+        .kernel("conv/pool_bytes", shape.output_pixels() * ceil_div(shape.channels, 16), 128,
+                {job.step.inputs[0], output});
   return window_source(job.step, shape)
       .constants(
           {{"END_H", shape.height + pool.window.pad_after[0]}, {"END_W", shape.width + pool.window.pad_after[1]}})

@@ -1,0 +1,209 @@
+// What the passes make of a table of layers' precisions.
+#include "backend/cpu/backend.h"
+#include "backend/cuda/backend.h"
+#include "backend/reference/backend.h"
+#include "graph/build.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/map.h"
+#include "graph/ops/pool.h"
+#include "passes/lower.h"
+#include "passes/precision/layers.h"
+#include "support/backends.h"
+#include "support/files.h"
+
+namespace lobula {
+namespace {
+
+using ops::Function;
+
+ops::Window square(std::int64_t size, std::int64_t stride = 1) {
+  return {{size, size}, {stride, stride}, {1, 1}, {size / 2, size / 2}, {size / 2, size / 2}};
+}
+
+/// The length of the difference, in lengths of `expected`.
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  double difference = 0;
+  double length = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    difference += std::pow(actual.values<float>()[i] - expected.values<float>()[i], 2);
+    length += std::pow(expected.values<float>()[i], 2);
+  }
+  return std::sqrt(difference / length);
+}
+
+class Quantise : public testing::Test {
+ protected:
+  Tensor noise(const Shape& shape, float deviation) {
+    Tensor tensor(DataType::Float32, shape);
+    for (float& value : tensor.values<float>()) value = std::normal_distribution<float>(0, deviation)(random_);
+    return tensor;
+  }
+
+  /// The peak of each channel, with another margin for each, so that a scale in the wrong place shows.
+  Ranges ranges(Value* x) {
+    graph.add_output("peaks", x);
+    const Tensor values = exact();
+    graph.take_outputs();
+    Ranges all(x->shape[1]);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      float& range = all[i / (x->shape[2] * x->shape[3]) % all.size()];
+      range = std::max(range, std::abs(values.values<float>()[i]));
+    }
+    for (float& range : all) range *= std::uniform_real_distribution(1.0F, 2.0F)(random_);
+    return all;
+  }
+
+  Value* conv(const std::string& name, Value* x, std::int64_t filters, ops::Window window = {}, std::int64_t groups = 1,
+              float gain = 1.5F) {
+    const Shape shape{filters, x->shape[1] / groups, window.size[0], window.size[1]};
+    const auto deviation = static_cast<float>(gain / std::sqrt(shape[1] * shape[2] * shape[3]));
+    layers->int8[name] = {ranges(x)};
+    graph.name_new_nodes(name);
+    Value* sums = graph.add(ops::Conv{window, groups}, {x, graph.add_constant(noise(shape, deviation)),
+                                                        graph.add_constant(noise({filters}, 0.3F))});
+    return apply(graph, Function::Silu, {sums});
+  }
+
+  /// A stem, a split block with a residual, pools, an upsampling, and depthwise, grouped and sibling layers.
+  void add_detector() {
+    picture = noise({2, 3, 24, 20}, 1);
+    Value* stem = conv("stem", graph.add_input("picture", {DataType::Float32, picture.shape()}), 16, square(3, 2));
+    Value* halves = conv("split", stem, 32);
+    Value* second = slice(graph, halves, 1, 16, 16);
+    Value* sum =
+        apply(graph, Function::Add, {second, conv("residual", conv("narrow", second, 8, square(3)), 16, square(3))});
+    layers->int8["residual"].residual = ranges(second);
+    Value* fine = conv("join", concat(graph, {slice(graph, halves, 1, 0, 16), sum, second}, 1), 32);
+    Value* coarse = conv("down", fine, 16, square(3, 2));
+    coarse = concat(graph, {coarse, graph.add(ops::Pool{ops::Pool::Kind::Max, square(5)}, {coarse})}, 1);
+    coarse = expand(graph, reshape(graph, coarse, {2, 32, 6, 1, 5, 1}), {2, 32, 6, 2, 5, 2});
+    Value* both = concat(graph, {reshape(graph, coarse, {2, 32, 12, 10}), fine}, 1);
+    Value* left = conv("depthwise", conv("left", both, 16), 16, square(3), 16);
+    Value* right = conv("grouped", conv("right", both, 32), 16, square(3), 2);
+    graph.add_output("scores", conv("last", concat(graph, {left, right}, 1), 5));
+  }
+
+  Graph quantised() const {
+    Graph copy = graph.clone();
+    optimise(copy, fusions_for(layers.get(), {}));
+    quantise(copy, layers.get());
+    return copy;
+  }
+
+  static const Node& layer(const Graph& in, const std::string& name) {
+    const std::vector<Node*> nodes = in.nodes();
+    return **std::ranges::find_if(nodes,
+                                  [&](const Node* node) { return node->name == name && node->op.is<ops::Conv>(); });
+  }
+
+  static std::ptrdiff_t count_maps(const Graph& in) {
+    return std::ranges::count_if(lower(in, {DataType::Float16, 16}).steps,
+                                 [](const Step& step) { return step.op.is<ops::Map>(); });
+  }
+
+  Tensor run(const Backend& backend, DataType precision = DataType::Float32) const {
+    return test::run(backend, graph, {picture}, {.precision = precision, .poison_memory = true, .layers = layers})[0];
+  }
+  Tensor exact() const { return reference::evaluate(graph, {picture})[0]; }
+
+  /// Its second layer has weights of about 1e5, and the third brings the values back.
+  void add_huge_layer() {
+    picture = noise({1, 16, 6, 7}, 1);
+    Value* huge =
+        conv("huge", conv("first", graph.add_input("x", {DataType::Float32, picture.shape()}), 16), 16, {}, 1, 4e5F);
+    Value* pooled = graph.add(ops::Pool{ops::Pool::Kind::Max, square(3)}, {huge});
+    graph.add_output("y", conv("last", conv("reader", pooled, 16, {}, 1, 2e-6F), 8));
+    layers->int8.clear();
+  }
+
+  Graph graph;
+  Tensor picture;
+  std::shared_ptr<LayerPrecisions> layers = std::make_shared<LayerPrecisions>();
+
+ private:
+  std::mt19937 random_{1};
+};
+
+TEST_F(Quantise, ActivationsStayInt8FromTheStemToTheLastLayer) {
+  add_detector();
+  const Graph result = quantised();
+  for (const Node* node : result.nodes()) {
+    EXPECT_EQ(node->inputs[0]->type == DataType::Int8, node->name != "stem") << node->name;
+    EXPECT_EQ(node->outputs[0]->type == DataType::Int8, node->name != "last") << node->name;
+  }
+  EXPECT_EQ(layer(result, "split").outputs.size(), 2);
+  EXPECT_GE(layer(result, "residual").op.as<ops::Conv>()->residual_scales, 0);
+  EXPECT_EQ(count_maps(result), 2) << "only the upsampling and the output are copied";
+}
+
+TEST_F(Quantise, ResultsAreNearFp32AndTheCpuFollowsTheDefinition) {
+  add_detector();
+  const Tensor defined = run(*reference::open_backend());
+  EXPECT_GT(relative_error(defined, exact()), 0.002);
+  EXPECT_LT(relative_error(defined, exact()), 0.05);
+  EXPECT_LT(relative_error(run(*cpu::open_backend(1)), defined), 0.002);
+}
+
+TEST_F(Quantise, CudaFollowsTheDefinition) {
+  LOBULA_NEEDS_GPU();
+  add_detector();
+  // Halves in the stem move some values by a step, which is then as much noise as any rounding.
+  EXPECT_LT(relative_error(run(*cuda::open_backend(), DataType::Float16), exact()), 0.05);
+}
+
+TEST_F(Quantise, AnyOneLayerCanStayReal) {
+  add_detector();
+  const Tensor expected = exact();
+  for (const auto all = layers->int8; const auto& [name, ranges] : all) {
+    layers->int8 = all;
+    layers->int8.erase(name);
+    if (name != "left" && name != "right") {  // Those two are merged, under either name.
+      EXPECT_EQ(layer(quantised(), name).inputs[0]->type, DataType::Float32) << name;
+    }
+    EXPECT_LT(relative_error(run(*cpu::open_backend(1)), expected), 0.05) << name;
+  }
+}
+
+TEST_F(Quantise, TheBiasTakesBackTheMeanErrorOfTheWeights) {
+  // Beside the 127, every weight of 0.4 rounds to 0. At inputs of 1, the exact sum is 127 + 15 * 0.4.
+  std::vector<float> weights(16, 0.4F);
+  weights[0] = 127;
+  picture = Tensor::from({1, 16, 1, 1}, std::vector(16, 1.0F));
+  graph.name_new_nodes("layer");
+  graph.add_output("y", graph.add(ops::Conv{}, {graph.add_input("x", {DataType::Float32, picture.shape()}),
+                                                graph.add_constant(Tensor::from({1, 16, 1, 1}, weights)),
+                                                graph.add_constant(Tensor(DataType::Float32, {1}))}));
+  layers->int8["layer"] = {.input = {1}};
+  EXPECT_NEAR(run(*reference::open_backend()).values<float>()[0], 127, 1e-3);
+  layers->int8["layer"].input_means.assign(16, 1);
+  EXPECT_NEAR(run(*reference::open_backend()).values<float>()[0], 133, 1e-3);
+}
+
+TEST_F(Quantise, RefusesScalesForOtherChannels) {
+  add_detector();
+  layers->int8["join"].input.pop_back();
+  test::expect_error<ModelError>([&] { quantised(); }, {"'join'", "47", "48", "calibrate"});
+}
+
+TEST_F(Quantise, AHugeWeightKeepsItsLayerAndItsReadersInFp32) {
+  add_huge_layer();
+  optimise(graph, {});
+  EXPECT_EQ(keep_overflows_in_fp32(graph, nullptr), (std::vector<std::string>{"huge", "reader"}));
+  for (const Step& step : lower(graph, {DataType::Float16, 16}).steps) {
+    if (step.op.is<ops::Map>()) continue;
+    const bool wide = step.name == "huge" || step.name == "reader";
+    EXPECT_EQ(step.inputs[0].type, wide ? DataType::Float32 : DataType::Float16) << step.name;
+  }
+}
+
+TEST_F(Quantise, CudaRunsAHugeWeightInFp16AndNamesItsLayer) {
+  LOBULA_NEEDS_GPU();
+  add_huge_layer();
+  std::string told;
+  const CompileOptions options{.precision = DataType::Float16, .notice = [&](std::string_view text) { told = text; }};
+  EXPECT_LT(relative_error(test::run(*cuda::open_backend(), graph, {picture}, options)[0], exact()), 0.004);
+  EXPECT_TRUE(told.ends_with("huge, reader")) << told;
+}
+
+}  // namespace
+}  // namespace lobula
