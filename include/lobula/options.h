@@ -40,6 +40,15 @@ struct Calibration {
   bool timing_only = false;  ///< Where Int8 finds no scales, take them from noise. Results then mean nothing.
 };
 
+/// How far a resized picture is padded, for a model that leaves its size open.
+enum class Padding : std::uint8_t {
+  Full,     ///< To the network's whole size, such as the square 640x640.
+  Minimal,  ///< To the next multiple of its stride. That is less work, but each new shape is compiled.
+};
+
+/// "full" or "minimal".
+std::string_view to_string(Padding padding);
+
 struct ModelOptions {
   /// "auto", "cpu", "cuda", "cuda:N" or "reference". Model::device() says what "auto" took, and why.
   std::string device = "auto";
@@ -56,13 +65,22 @@ struct ModelOptions {
   int max_batch = 32;                ///< More pictures than this in one call run as several batches.
   Progress progress;                 ///< Kept for the model's life, since a new batch size is compiled on first use.
   Calibration calibration;
-  Notice notice;  ///< Kept for the model's life too.
+  Notice notice;                   ///< Kept for the model's life too.
+  std::optional<Padding> padding;  ///< By default Full.
+};
+
+/// Cuts a large picture into overlapping tiles, which run as a batch, and merges their results.
+struct Tiling {
+  std::optional<Size> size;  ///< Of a tile, in pixels of the picture. By default the network's.
+  float overlap = 0.2F;      ///< The least part of a tile's side that its neighbour shares, from 0 to 0.9.
 };
 
 /// A threshold that is not set has the value in the model's Description.
 struct RunOptions {
   std::optional<float> conf;  ///< Keep objects that score above this, from 0 to 1.
   std::optional<float> iou;   ///< Drop a box that overlaps a better one of its class by more than this, from 0 to 1.
+  int top = 5;                ///< How many of a classifier's best classes to report.
+  std::optional<Tiling> tile;
 };
 
 /// Throws InputError for options that no model and no machine could take.

@@ -54,6 +54,10 @@ class Execution {
   virtual void run() = 0;
   /// Waits for the run, and returns a tensor of the caller's own.
   virtual Tensor output(std::size_t index) = 0;
+  /// The same for some of an output's bytes, where a count says how many are in use.
+  virtual void read_output(std::size_t index, std::size_t offset, std::span<std::byte> bytes) {
+    std::ranges::copy(output(index).bytes().subspan(offset, bytes.size()), bytes.begin());
+  }
 
   /// Runs once and waits. Returns the milliseconds that the device spent.
   virtual double timed_run() = 0;

@@ -26,8 +26,12 @@ constexpr std::int64_t kClasses = 1'000'000;
 constexpr std::int64_t kLabelFileBytes = std::int64_t{1} << 26;
 constexpr std::int64_t kMetadataValueBytes = std::int64_t{1} << 22;
 constexpr std::int64_t kMetadataNesting = 32;
-constexpr std::int64_t kDetections = 300;  // For each picture.
-constexpr std::int64_t kPlans = 8;         // For each model.
+constexpr std::int64_t kDescriptionBytes = 1 << 22;  // Of a YAML description.
+constexpr std::int64_t kKeypoints = 10'000;          // Of one object.
+constexpr std::int64_t kTiles = 4096;                // Of one picture.
+constexpr std::int64_t kMostDetections = 1000;       // That a description may ask for in place of kDetections.
+constexpr std::int64_t kDetections = 300;            // For each picture.
+constexpr std::int64_t kPlans = 8;                   // For each model.
 constexpr std::int64_t kBenchmarkSeconds = 3600;
 
 }  // namespace lobula::limits

@@ -34,6 +34,30 @@ Json tensors_json(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+Json rle_json(const Mask& mask, const Result& result) {
+  return {{"size", {result.height, result.width}}, {"counts", mask.coco_rle(result.width, result.height)}};
+}
+
+Json detection_json(const Detection& found, const Result& result) {
+  Json json{{"class_id", found.class_id},
+            {"name", found.name},
+            {"score", rounded(found.score, 4)},
+            {"box", rounded(found.box, 2)}};
+  for (const Keypoint& point : found.keypoints) {
+    json["keypoints"].push_back(rounded(std::array{point.x, point.y}, 2));
+    if (point.score) json["keypoints"].back().push_back(rounded(*point.score, 4));
+  }
+  if (const std::optional<OrientedBox>& box = found.xywhr) {
+    json["xywhr"] = rounded(std::array{box->x, box->y, box->width, box->height}, 2);
+    json["xywhr"].push_back(std::floor(box->angle * 1e4) / 1e4);  // Rounding up could leave the range.
+  }
+  if (found.mask) {
+    json["mask_area"] = found.mask->area();
+    json["mask_rle"] = rle_json(*found.mask, result);
+  }
+  return json;
+}
+
 Json head_json(const HeadInfo& head) {
   const Preprocessing& pre = head.preprocessing;
   const Json preprocessing{{"resize", to_string(pre.resize)},
@@ -54,11 +78,9 @@ Json head_json(const HeadInfo& head) {
 
 std::string to_json(const std::filesystem::path& picture, const Result& result) {
   Json results = Json::array();
-  for (const Detection& detection : result.detections)
-    results.push_back({{"class_id", detection.class_id},
-                       {"name", detection.name},
-                       {"score", rounded(detection.score, 4)},
-                       {"box", rounded(detection.box, 2)}});
+  for (const Detection& detection : result.detections) results.push_back(detection_json(detection, result));
+  for (const ClassScore& best : result.classes)
+    results.push_back({{"class_id", best.class_id}, {"name", best.name}, {"score", rounded(best.score, 4)}});
   return line({{"image", picture.filename().string()},
                {"path", picture.string()},
                {"width", result.width},

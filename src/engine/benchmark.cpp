@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "engine/engine.h"
+#include "vision/description/inputs.h"
 
 namespace lobula {
 namespace {
@@ -115,23 +116,25 @@ Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
       .batch = static_cast<int>(copies * exported_batch()), .scope = options.scope, .includes = in_words(options)};
 
   std::vector<Picture> frames;
-  std::vector<PictureView> views;
+  std::vector<pipeline::Slot> slots;
+  std::vector<Shape> shapes = described_.input_shapes;
   if (with_head) {
     frames.assign(std::min<std::int64_t>(result.batch, kDistinctFrames),
                   options.picture ? Picture(*options.picture, options.picture->format) : noise());
-    for (int slot = 0; slot < result.batch; ++slot) views.push_back(frames[slot % frames.size()]);
+    for (int slot = 0; slot < result.batch; ++slot) slots.emplace_back(frames[slot % frames.size()], description());
+    shapes = input_shapes_at(network_, slots[0].placement.input);
   }
 
-  plan({described_.input_shapes, copies, with_head})->lend([&](Execution& execution) {
+  plan({shapes, copies, with_head})->lend([&](Execution& execution) {
     if (with_head) {
-      set_pictures(execution, result.batch, views, {});
+      pipeline::set_slots(execution, result.batch, slots, description(), {});
     } else {
       set_random_inputs(execution, *described_.graph, copies);
     }
     const auto run = [&] {
       if (options.scope != Scope::Host) return execution.timed_run();
       const auto start = Clock::now();
-      run_batch(execution, result.batch, views, {});
+      run_batch(execution, result.batch, slots, {});
       return 1000 * seconds_since(start);
     };
     measure(run, options.seconds, options_.progress, result);

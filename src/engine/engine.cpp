@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/dispatch.h"
@@ -10,7 +9,7 @@
 #include "engine/tensor_inputs.h"
 #include "import/instantiate.h"
 #include "passes/rebatch.h"
-#include "vision/heads/pipeline.h"
+#include "vision/description/inputs.h"
 
 namespace lobula {
 namespace {
@@ -19,11 +18,6 @@ namespace {
 std::int64_t bucket(std::int64_t count) {
   const auto power = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
   return count <= power / 4 * 3 ? power / 4 * 3 : power;
-}
-
-std::span<const std::byte> bytes_of(const PictureView& picture) {
-  const std::size_t last_row = static_cast<std::size_t>(picture.width) * bytes_per_pixel(picture.format);
-  return std::as_bytes(std::span(picture.pixels, (picture.height - 1) * picture.pitch + last_row));
 }
 
 }  // namespace
@@ -36,7 +30,8 @@ Engine::Engine(Network network, Device device, ModelOptions options)
 
 std::int64_t Engine::exported_batch() const {
   const std::vector<Shape>& shapes = described_.input_shapes;
-  return shapes.empty() || shapes[0].empty() ? 1 : std::max<std::int64_t>(shapes[0][0], 1);
+  const std::size_t input = find_picture_input(network_).value_or(PictureInput{}).index;
+  return shapes.empty() || shapes[input].empty() ? 1 : std::max<std::int64_t>(shapes[input][0], 1);
 }
 
 const HeadInfo& Engine::require_head() const {
@@ -65,33 +60,36 @@ std::shared_ptr<ExecutionPool> Engine::plan(const PlanKey& key) const {
   });
 }
 
-void Engine::set_pictures(Execution& execution, std::int64_t slots, std::span<const PictureView> pictures,
-                          const RunOptions& options) const {
-  const HeadInfo& head = require_head();
-  Tensor frames(DataType::UInt8, {slots, sizeof(ops::Frame)});
-  Tensor thresholds(DataType::Float32, {slots, 2});
-  std::ranges::fill(thresholds.values<float>(), 1.0F);  // A blank slot gives suppression nothing to do.
-  for (std::size_t slot = 0; slot < pictures.size(); ++slot) {
-    ops::Frame frame = pipeline::frame_for(pictures[slot], description());
-    frame.pixels = execution.stage(slot, bytes_of(pictures[slot]));
-    std::memcpy(&frames.bytes()[slot * sizeof frame], &frame, sizeof frame);
-    thresholds.values<float>()[2 * slot] = options.conf.value_or(head.conf);
-    thresholds.values<float>()[2 * slot + 1] = options.iou.value_or(head.iou);
-  }
-  execution.set_input(pipeline::kFrames, frames);
-  execution.set_input(pipeline::kThresholds, thresholds);
+std::vector<Result> Engine::run_batch(Execution& execution, std::int64_t room, std::span<const pipeline::Slot> slots,
+                                      const RunOptions& options) const {
+  pipeline::set_slots(execution, room, slots, description(), options);
+  execution.run();
+  return pipeline::read_results(execution, room, slots, description(), options);
 }
 
-std::vector<Result> Engine::run_batch(Execution& execution, std::int64_t slots, std::span<const PictureView> pictures,
-                                      const RunOptions& options) const {
-  set_pictures(execution, slots, pictures, options);
-  execution.run();
-  const Tensor detections = execution.output(pipeline::kDetections);
-  const Tensor counts = execution.output(pipeline::kCounts);
-  std::vector<Result> results;
-  results.reserve(pictures.size());
-  for (std::size_t slot = 0; slot < pictures.size(); ++slot)
-    results.push_back(pipeline::read_result(detections, counts, slot, pictures[slot], description()));
+std::vector<Result> Engine::run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options) const {
+  // Slots that need the network at different sizes run apart, so that none changes another's results.
+  std::map<std::pair<int, int>, std::vector<std::size_t>> by_size;
+  for (std::size_t i = 0; i < slots.size(); ++i)
+    by_size[{slots[i].placement.input.width, slots[i].placement.input.height}].push_back(i);
+
+  const std::int64_t unit = exported_batch();
+  const std::int64_t most_copies = ceil_div(options_.max_batch, unit);
+  std::vector<Result> results(slots.size());
+  for (const auto& [size, numbers] : by_size) {
+    const std::vector<Shape> shapes = input_shapes_at(network_, Size{size.first, size.second});
+    for (std::span left(numbers); !left.empty();) {
+      const std::int64_t copies = std::min(bucket(ceil_div(std::ssize(left), unit)), most_copies);
+      std::vector<pipeline::Slot> batch;
+      for (const std::size_t i : left.first(std::min(std::ssize(left), copies * unit))) batch.push_back(slots[i]);
+      plan({shapes, copies, true})->lend([&](Execution& execution) {
+        for (Result& result : run_batch(execution, copies * unit, batch, options)) {
+          results[left.front()] = std::move(result);
+          left = left.subspan(1);
+        }
+      });
+    }
+  }
   return results;
 }
 
@@ -100,18 +98,9 @@ std::vector<Result> Engine::run(std::span<const PictureView> pictures, const Run
   validate(options);
   for (const PictureView& picture : pictures) validate(picture);
 
-  const std::int64_t unit = exported_batch();
-  const std::int64_t most_copies = ceil_div(options_.max_batch, unit);
-  std::vector<Result> results;
-  while (!pictures.empty()) {
-    const std::int64_t copies = std::min(bucket(ceil_div(std::ssize(pictures), unit)), most_copies);
-    const auto batch = pictures.first(std::min(std::ssize(pictures), copies * unit));
-    plan({described_.input_shapes, copies, true})->lend([&](Execution& execution) {
-      std::ranges::move(run_batch(execution, copies * unit, batch, options), std::back_inserter(results));
-    });
-    pictures = pictures.subspan(batch.size());
-  }
-  return results;
+  std::vector<pipeline::Slot> slots;
+  for (const PictureView& picture : pictures) slots.emplace_back(picture, description());
+  return run_slots(slots, options);
 }
 
 NamedTensors Engine::run_network(const NamedTensors& inputs) const {

@@ -5,6 +5,7 @@
 #include "graph/network.h"
 #include "lobula/model.h"
 #include "vision/description/describe.h"
+#include "vision/heads/pipeline.h"
 
 namespace lobula {
 
@@ -27,11 +28,11 @@ class Engine {
   std::int64_t exported_batch() const;
   const HeadInfo& require_head() const;
   std::shared_ptr<ExecutionPool> plan(const PlanKey& key) const;
-  /// Sets the inputs of a plan with a head and room for `slots` pictures. The slots left over are blank.
-  void set_pictures(Execution& execution, std::int64_t slots, std::span<const PictureView> pictures,
-                    const RunOptions& options) const;
-  std::vector<Result> run_batch(Execution& execution, std::int64_t slots, std::span<const PictureView> pictures,
+  /// Runs a plan that has a head, and room for that many slots.
+  std::vector<Result> run_batch(Execution& execution, std::int64_t room, std::span<const pipeline::Slot> slots,
                                 const RunOptions& options) const;
+  /// Any number of slots, in as many batches as they need.
+  std::vector<Result> run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options) const;
 
   Network network_;
   Device device_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/limits.h"
@@ -29,6 +30,8 @@ std::string_view to_string(Precision precision) {
   return kNames.at(static_cast<std::size_t>(precision));
 }
 
+std::string_view to_string(Padding padding) { return padding == Padding::Full ? "full" : "minimal"; }
+
 void validate(const ModelOptions& options) {
   const std::string& device = options.device;
   if (device != "auto" && device != "cpu" && device != "reference" && !gpu_index(device))
@@ -49,6 +52,14 @@ void validate(const ModelOptions& options) {
 void validate(const RunOptions& options) {
   require_fraction("the threshold conf", options.conf);
   require_fraction("the threshold iou", options.iou);
+  require_within("the number of classes to report", options.top, 1, limits::kClasses);
+  if (!options.tile) return;
+  if (const float overlap = options.tile->overlap; std::isnan(overlap) || overlap < 0 || overlap > 0.9F)
+    fail<InputError>("the tiles' overlap must be from 0 to 0.9, not {}", overlap);
+  if (const std::optional<Size>& size = options.tile->size) {
+    require_within("a tile's width", size->width, 1, limits::kNetworkSide);
+    require_within("a tile's height", size->height, 1, limits::kNetworkSide);
+  }
 }
 
 }  // namespace lobula

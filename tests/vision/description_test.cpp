@@ -113,8 +113,8 @@ TEST(Heads, AreNeverGuessed) {
   expect_no_head(describe_output({1, 42, 8}, {{"names", kThreeNames}}), {"--head yolov5"});  // It could be YOLOX.
   expect_no_head(describe_output({1, 1000}, {}), {"no head", "1x1000"});
   expect_no_head(describe_output({1, 7, 42}, {{"names", kThreeNames}, {"task", "obb"}}), {"'obb'"});
-  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}, {"end2end", "True"}}), {"end2end"});
-  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}, {"args", "{'nms': True}"}}), {"nms=False"});
+  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}, {"end2end", "True"}}), {"1x126x6"});
+  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}, {"args", "{'nms': True}"}}), {"1x126x6"});
   EXPECT_EQ(head_of(describe_output({1, 7, 42}, {}, {.head = "yolov8"})), "yolov8");
 }
 
@@ -140,7 +140,7 @@ TEST(Description, CountsCandidatesAtTheChosenSize) {
   EXPECT_EQ(candidates({}), 4725);
   EXPECT_EQ(candidates(Size{640, 384}), 5040);
   expect_error<InputError>([&] { candidates(Size{1920, 1080}); }, {"stride of 32", "--size 1920x1088"});
-  expect_no_head(describe_network(any_size_network({{"names", kThreeNames}}), {}).description, {"--size"});
+  expect_no_head(describe_network(any_size_network({}), {}).description, {"--size"});
   expect_error<InputError>([] { describe_output({1, 7, 42}, {}, {.size = Size{96, 96}}); }, {"fixed size of 64x32"});
 }
 

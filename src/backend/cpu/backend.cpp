@@ -96,6 +96,10 @@ class CpuExecution final : public Execution {
     return tensor;
   }
 
+  void read_output(std::size_t index, std::size_t offset, std::span<std::byte> bytes) override {
+    std::copy_n(port(plan_->program.outputs.at(index)) + offset, bytes.size(), bytes.data());
+  }
+
   double timed_run() override {
     return milliseconds_of([&] { run(); });
   }

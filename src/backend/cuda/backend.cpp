@@ -74,6 +74,10 @@ class CudaExecution final : public Execution {
     return tensor;
   }
 
+  void read_output(std::size_t index, std::size_t offset, std::span<std::byte> bytes) override {
+    workspace_.download(bytes, workspace_.address(program_.outputs.at(index)) + offset);
+  }
+
   double timed_run() override { return workspace_.time(graph_); }
 
   /// In order, so that each step finds its real inputs.

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "import/instantiate.h"
+#include "vision/description/inputs.h"
 #include "vision/description/metadata.h"
 #include "vision/heads/head.h"
 
@@ -16,8 +17,11 @@ namespace {
 /// Detectors that state their stride but not their size come from the yolov5 repository, whose default this is.
 constexpr Size kStridedDetectorSize{640, 640};
 
+/// Of the usual convolutional backbones.
+constexpr int kUsualStride = 32;
+
 Description describe_structure(const Network& network) {
-  Description description{.source = network.source, .metadata = network.metadata};
+  Description description{.source = network.source};
   for (const NetworkPort& port : network.inputs) description.inputs.push_back({port.name, port.type, port.shape});
   for (const NetworkPort& port : network.outputs) description.outputs.push_back({port.name, port.type, port.shape});
   for (const auto& [name, weight] : network.weights) description.parameters += std::ssize(weight);
@@ -25,112 +29,183 @@ Description describe_structure(const Network& network) {
   return description;
 }
 
-/// Whether the first input is laid out as pictures x channels x height x width.
-bool starts_with_picture(const Network& network) {
-  if (network.inputs.empty() || network.inputs[0].shape.size() != 4) return false;
-  const Shape& shape = network.inputs[0].shape;
-  return shape[1] == 1 || shape[1] == 3 || (shape[1] < 0 && shape[3] < 0);
-}
-
-std::optional<Size> choose_size(const Network& network, const ModelOptions& options, const Metadata& metadata,
-                                const Head* named) {
-  if (!starts_with_picture(network)) {
-    if (options.size)
-      fail<InputError>("{}: its input is not a picture of shape Nx3xHxW; leave out --size", network.source);
-    return std::nullopt;
-  }
-  const Shape& shape = network.inputs[0].shape;
-  std::optional<Size> wanted = options.size ? options.size : metadata.size;
-  if (!wanted && named != nullptr) wanted = named->usual_size;
-  if (!wanted && metadata.stride > 0) wanted = kStridedDetectorSize;
-  const bool open = shape[2] < 0 || shape[3] < 0;
-  if (open && !wanted) return std::nullopt;
-  if (std::max(shape[2], shape[3]) > limits::kNetworkSide)
+/// The sides that the model gives its picture, with -1 for an open one.
+Size declared_size(const Network& network, const PictureInput& picture) {
+  const Shape& shape = network.inputs[picture.index].shape;
+  if (std::max(shape[picture.width_axis()], shape[picture.height_axis()]) > limits::kNetworkSide)
     fail<ModelError>("{}: its input of shape {} is over the limit of {} pixels a side", network.source,
                      to_string(shape), limits::kNetworkSide);
+  return {static_cast<int>(shape[picture.width_axis()]), static_cast<int>(shape[picture.height_axis()])};
+}
 
-  const Size size{shape[3] < 0 ? wanted->width : static_cast<int>(shape[3]),
-                  shape[2] < 0 ? wanted->height : static_cast<int>(shape[2])};
-  if (options.size && size != *options.size)
+int stride_of(const Metadata& metadata, const Head* head) {
+  return metadata.stride > 0 || head == nullptr ? metadata.stride : head->stride;
+}
+
+std::optional<Size> choose_size(const Network& network, const Metadata& metadata, const Head* head) {
+  const std::optional<PictureInput> picture = find_picture_input(network);
+  if (!picture) {
+    if (metadata.size_is_chosen)
+      fail<InputError>("{}: its input is not a picture of shape Nx3xHxW or NxHxWx3; leave out --size", network.source);
+    return std::nullopt;
+  }
+  const Size declared = declared_size(network, *picture);
+  std::optional<Size> wanted = metadata.size;
+  if (!wanted && head != nullptr) wanted = head->usual_size;
+  if (!wanted && metadata.stride > 0) wanted = kStridedDetectorSize;
+  const bool open = declared.width < 0 || declared.height < 0;
+  if (open && !wanted) return std::nullopt;
+
+  const Size size{declared.width < 0 ? wanted->width : declared.width,
+                  declared.height < 0 ? wanted->height : declared.height};
+  if (metadata.size_is_chosen && size != metadata.size)
     fail<InputError>(
         "{}: it was exported at a fixed size of {} and cannot run at {}; leave out --size, or export it again at "
         "that size or with dynamic axes",
-        network.source, to_string(size), to_string(*options.size));
-  if (const int stride = metadata.stride; open && stride > 0 && (size.width % stride != 0 || size.height % stride != 0))
+        network.source, to_string(size), to_string(wanted.value()));
+  const int stride = stride_of(metadata, head);
+  if (open && stride > 0 && (size.width % stride != 0 || size.height % stride != 0))
     fail<InputError>("{}: the size {} is not a multiple of its stride of {}; use --size {}x{}", network.source,
                      to_string(size), stride, round_up(size.width, stride), round_up(size.height, stride));
   return size;
-}
-
-std::vector<Shape> choose_input_shapes(const Network& network, std::optional<Size> size) {
-  std::vector<Shape> shapes;
-  for (const NetworkPort& input : network.inputs) {
-    Shape& shape = shapes.emplace_back(input.shape);
-    if (!shape.empty() && shape[0] < 0) shape[0] = 1;
-  }
-  if (size) shapes[0] = {shapes[0][0], shapes[0][1] < 0 ? 3 : shapes[0][1], size->height, size->width};
-  return shapes;
 }
 
 bool has_open_size(const Shape& shape) {
   return std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; });
 }
 
+void instantiate_at(const Network& network, std::optional<Size> size, DescribedNetwork& described) {
+  described.description.size = size;
+  described.input_shapes = input_shapes_at(network, size);
+  described.graph.reset();
+  if (std::ranges::none_of(described.input_shapes, has_open_size))
+    described.graph = instantiate(network, described.input_shapes);
+}
+
 /// Why no head can feed pictures to the network, or "".
 std::string input_problem(const Network& network, const DescribedNetwork& described) {
-  if (network.inputs.size() != 1)
-    return fmt::format("it has {} inputs, where a head needs one, the picture", network.inputs.size());
-  const NetworkPort& input = network.inputs[0];
-  if (!starts_with_picture(network) || input.shape[0] == 0 || input.shape[1] == 1 || !is_floating(input.type))
-    return fmt::format("its input is {} of shape {}, where a head needs real numbers of shape Nx3xHxW",
-                       to_string(input.type), to_string(input.shape));
-  return described.graph ? "" : "it leaves the size of its input open; give --size WxH";
+  const std::optional<PictureInput> picture = find_picture_input(network);
+  if (network.inputs.empty()) return "it has no input";
+  const NetworkPort& input = network.inputs[picture ? picture->index : 0];
+  if (!picture || input.shape[0] == 0 || input.type == DataType::Int8 || input.type == DataType::Bool)
+    return fmt::format(
+        "its input is {} of shape {}, where a head needs real numbers or bytes of shape Nx3xHxW or NxHxWx3",
+        to_string(input.type), to_string(input.shape));
+  if (!described.description.size) return "it leaves the size of its input open; give --size WxH or --head";
+  for (std::size_t i = 0; i < network.inputs.size(); ++i) {
+    const auto& [name, type, declared] = network.inputs[i];
+    const Shape& shape = described.input_shapes[i];
+    if (i != picture->index && (has_open_size(shape) || !companion_input(name, {type, shape}, {})))
+      return fmt::format(
+          "no head can fill its input '{}' of shape {}; beside the picture, heads know scale_factor, im_shape, "
+          "orig_target_sizes and pixel_mask",
+          name, to_string(declared));
+  }
+  return "";
 }
 
 HeadChoice choose_head(const Network& network, const DescribedNetwork& described, const Metadata& metadata,
                        const Head* named) {
   if (!metadata.problem.empty()) return {.problem = metadata.problem};
   if (std::string problem = input_problem(network, described); !problem.empty()) return {.problem = problem};
-  const Evidence evidence{described.graph.value().outputs(), described.input_shapes[0][0],
-                          described.description.size.value(), metadata};
+  const std::int64_t batch = described.input_shapes[find_picture_input(network).value().index][0];
+  const Evidence evidence{described.graph.value().outputs(), batch, described.description.size.value(), metadata};
   return named != nullptr ? check_head(*named, evidence) : recognise_head(evidence);
+}
+
+/// The head of a model that states no size, if a trial at a common one leaves no doubt.
+const Head* recognise_at_any_size(const Network& network, const Metadata& metadata) {
+  try {
+    DescribedNetwork trial;
+    instantiate_at(network, kStridedDetectorSize, trial);
+    return choose_head(network, trial, metadata, nullptr).head;
+  } catch (const ModelError&) {
+    return nullptr;  // It may well run at the size that the user is then asked for.
+  }
+}
+
+Preprocessing choose_preprocessing(const Network& network, const Metadata& metadata, const Head& head) {
+  const PictureInput picture = find_picture_input(network).value();
+  const NetworkPort& input = network.inputs[picture.index];
+  Preprocessing pre = head.preprocessing;
+  pre.resize = metadata.resize.value_or(pre.resize);
+  pre.padding = metadata.padding.value_or(pre.padding);
+  pre.centred = metadata.centred.value_or(pre.centred);
+  pre.crop_fraction = metadata.crop_fraction.value_or(pre.crop_fraction);
+  pre.fill = metadata.fill.value_or(pre.fill);
+  pre.grey = input.shape[picture.channel_axis()] == 1;
+  pre.bgr = !pre.grey && metadata.bgr.value_or(pre.bgr);
+  if (!is_floating(input.type)) {  // A network that takes bytes scales them itself.
+    pre.mean = Preprocessing{}.mean;
+    pre.scale = Preprocessing{}.scale;
+  }
+  pre.mean = metadata.mean.value_or(pre.mean);
+  if (metadata.deviation) std::ranges::transform(*metadata.deviation, pre.scale.begin(), [](float x) { return 1 / x; });
+  return pre;
+}
+
+HeadInfo describe_head(const Network& network, const Metadata& metadata, const HeadChoice& choice) {
+  const Head& head = *choice.head;
+  const Layout& layout = choice.layout;
+  const Size declared = declared_size(network, find_picture_input(network).value());
+  const bool open = declared.width < 0 && declared.height < 0;
+  const int stride = stride_of(metadata, &head);
+  HeadInfo info{.name = std::string(head.name),
+                .preprocessing = choose_preprocessing(network, metadata, head),
+                .conf = metadata.conf.value_or(head.conf),
+                .iou = metadata.iou.value_or(head.iou),
+                .classes = layout.classes > 0 ? layout.classes : std::ssize(metadata.labels),
+                .candidates = layout.candidates,
+                .max_detections = std::min(metadata.max_detections.value_or(limits::kDetections), layout.candidates),
+                .keypoints = layout.keypoints,
+                .stride = stride > 0 ? stride : kUsualStride};
+  if (info.preprocessing.padding == Padding::Minimal) {
+    if (!open)
+      fail<InputError>(
+          "{}: minimal padding needs a model whose size is open, but it has a fixed one; leave out --pad, "
+          "or export it with dynamic axes",
+          network.source);
+    if (const auto resize = info.preprocessing.resize;
+        resize == Preprocessing::Resize::Stretch || resize == Preprocessing::Resize::Crop)
+      fail<InputError>("{}: its pictures are resized by {}, which pads nothing; leave out --pad", network.source,
+                       to_string(resize));
+  } else {
+    info.size_follows_picture = open && head.size_for != nullptr && !metadata.size_is_chosen;
+  }
+  return info;
 }
 
 }  // namespace
 
 std::string_view to_string(Preprocessing::Resize resize) {
-  return resize == Preprocessing::Resize::Letterbox ? "letterbox" : "stretch";
+  constexpr std::array kNames{"letterbox", "stretch", "crop", "shrink"};
+  return kNames.at(static_cast<std::size_t>(resize));
 }
 
 DescribedNetwork describe_network(const Network& network, const ModelOptions& options) {
-  Metadata metadata = read_metadata(network.metadata, options);
-  if (!options.labels.empty()) metadata.labels = read_labels(options.labels);
-  const Head* named = find_head(options.head.empty() ? metadata.head : options.head);
+  const Metadata metadata = read_metadata(network.metadata, options);
+  const Head* named = find_head(metadata.head);
+  std::optional<Size> size = choose_size(network, metadata, named);
+  if (!size && named == nullptr && find_picture_input(network))
+    size = choose_size(network, metadata, recognise_at_any_size(network, metadata));
 
   DescribedNetwork described{describe_structure(network)};
   Description& description = described.description;
+  description.metadata = metadata.values;
   description.task = metadata.task;
   description.labels = metadata.labels;
-  description.size = choose_size(network, options, metadata, named);
-  described.input_shapes = choose_input_shapes(network, description.size);
-  if (std::ranges::none_of(described.input_shapes, has_open_size))
-    described.graph = instantiate(network, described.input_shapes);
+  instantiate_at(network, size, described);
 
   const HeadChoice choice = choose_head(network, described, metadata, named);
   if (choice.head == nullptr) {
     if (named != nullptr) fail<ModelError>("{}: {}", network.source, choice.problem);
     description.why_no_head = choice.problem;
+    description.fitting_heads = choice.fitting;
     return described;
   }
-  const Head& head = *choice.head;
-  description.task = head.task;
-  description.head = {.name = std::string(head.name),
-                      .preprocessing = head.preprocessing,
-                      .conf = head.conf,
-                      .iou = head.iou,
-                      .classes = choice.layout.classes,
-                      .candidates = choice.layout.candidates,
-                      .max_detections = std::min(limits::kDetections, choice.layout.candidates)};
+  description.task = choice.head->task;
+  if (description.labels.empty()) description.labels = choice.layout.labels;
+  description.head = describe_head(network, metadata, choice);
   return described;
 }
 

@@ -1,69 +1,57 @@
 #include "vision/description/metadata.h"
 
-#include <algorithm>
-#include <charconv>
-
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
-#include "vision/description/python_literal.h"
+#include "vision/description/settings.h"
 
 namespace lobula {
 namespace {
 
-int to_int(std::string_view text, std::int64_t lowest, std::int64_t highest) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size() || number < lowest || number > highest)
-    fail<ModelError>("'{:.20}' is not a whole number from {} to {}", text, lowest, highest);
-  return number;
+std::string key_of(std::string_view setting) { return fmt::format("{}{}", kSettingPrefix, setting); }
+
+void read_export_arguments(const PythonLiteral& arguments, Metadata& metadata) {
+  const PythonLiteral* nms = arguments.find("nms");
+  metadata.selects_boxes |= nms != nullptr && nms->text == "True";
 }
-
-int to_side(const PythonLiteral& literal) { return to_int(literal.text, 1, limits::kNetworkSide); }
-
-/// [height, width], or one number for both.
-Size to_size(const PythonLiteral& literal) {
-  if (!literal.is_collection) return {to_side(literal), to_side(literal)};
-  if (literal.items.empty() || literal.items.size() > 2) fail<ModelError>("[height, width] was expected");
-  return {to_side(literal.items.back()), to_side(literal.items.front())};
-}
-
-/// A list, or a dictionary by class number. A number that the dictionary skips is its own label.
-std::vector<std::string> to_labels(const PythonLiteral& literal) {
-  if (!literal.is_collection) fail<ModelError>("a dictionary or a list was expected");
-  std::vector<std::string> labels;
-  for (std::size_t i = 0; i < literal.items.size(); ++i) {
-    const std::size_t id = to_int(literal.keys.empty() ? std::to_string(i) : literal.keys[i], 0, limits::kClasses - 1);
-    while (labels.size() <= id) labels.push_back(std::to_string(labels.size()));
-    labels[id] = literal.items[i].text;
-  }
-  return labels;
-}
-
-bool is_true(const PythonLiteral* literal) { return literal != nullptr && literal->text == "True"; }
 
 }  // namespace
 
-Metadata read_metadata(const std::map<std::string, std::string>& values, const ModelOptions& options) {
+void fold_options(MetadataValues& values, const ModelOptions& options) {
+  if (!options.head.empty()) values[key_of("head")] = options.head;
+  if (options.size) values[key_of("size")] = to_string(*options.size);
+  if (options.padding) values[key_of("pad")] = to_string(*options.padding);
+  if (options.labels.empty()) return;
+  std::string list;
+  for (const std::string& label : read_labels(options.labels))
+    list += (list.empty() ? "[" : ", ") + python_string(label);
+  values[key_of("labels")] = list + "]";
+}
+
+Metadata read_metadata(MetadataValues values, const ModelOptions& options) {
+  fold_options(values, options);
   Metadata metadata;
   const auto text = [&](const char* key) { return values.contains(key) ? values.at(key) : ""; };
-  const auto read = [&](const char* key, std::string_view fix, const auto& use) {
+  const auto read = [&](const std::string& key, std::string_view fix, decltype(Setting::read) use) {
     try {
-      if (values.contains(key)) use(parse_python_literal(values.at(key)));
+      if (values.contains(key)) use(parse_python_literal(values.at(key)), metadata);
     } catch (const ModelError& error) {
       metadata.problem = fmt::format("its metadata '{}' cannot be read: {}; {}", key, error.what(), fix);
     }
   };
+  const auto is_unset = [&](std::string_view setting) { return !values.contains(key_of(setting)); };
 
   metadata.task = text("task");
   metadata.head = text("head");
   metadata.selects_boxes = text("end2end") == "True";
-  if (options.head.empty())
-    read("args", "give --head", [&](const auto& args) { metadata.selects_boxes |= is_true(args.find("nms")); });
-  if (options.labels.empty())
-    read("names", "give --labels", [&](const auto& names) { metadata.labels = to_labels(names); });
-  if (!options.size) read("imgsz", "give --size", [&](const auto& size) { metadata.size = to_size(size); });
-  read("stride", "export the model again", [&](const auto& stride) { metadata.stride = to_side(stride); });
+  if (is_unset("head")) read("args", "give --head", read_export_arguments);
+  if (is_unset("labels")) read("names", "give --labels", read_label_list);
+  if (is_unset("size")) read("imgsz", "give --size", read_height_and_width);
+  if (is_unset("stride")) read("stride", "give stride in a YAML description", read_stride);
+  if (is_unset("keypoints")) read("kpt_shape", "give keypoints in a YAML description", read_keypoint_shape);
+  for (const Setting& setting : settings())
+    read(key_of(setting.name), fmt::format("give {} in a YAML description", setting.name), setting.read);
+  metadata.values = std::move(values);
   return metadata;
 }
 

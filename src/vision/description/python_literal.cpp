@@ -115,6 +115,15 @@ const PythonLiteral* PythonLiteral::find(std::string_view key) const {
   return found != keys.end() ? &items[found - keys.begin()] : nullptr;
 }
 
+std::string python_string(std::string_view text) {
+  std::string literal = "'";
+  for (const char c : text) {
+    if (c == '\'' || c == '\\') literal += '\\';
+    literal += c;
+  }
+  return literal + "'";
+}
+
 PythonLiteral parse_python_literal(std::string_view text) {
   if (std::ssize(text) > limits::kMetadataValueBytes)
     fail<ModelError>("its {} bytes are over the limit of {}", text.size(), limits::kMetadataValueBytes);

@@ -20,4 +20,7 @@ struct PythonLiteral {
 /// Throws ModelError saying what is wrong and where.
 PythonLiteral parse_python_literal(std::string_view text);
 
+/// The literal of a string.
+std::string python_string(std::string_view text);
+
 }  // namespace lobula

@@ -29,25 +29,30 @@ std::optional<Layout> measure(const Evidence& evidence) {
   return Layout{.candidates = logits->shape[1], .classes = classes, .typical = labels == 0 || labels == classes};
 }
 
-Value* decode(Graph& graph, std::span<const Port> outputs, Size size) {
+Decoded decode(const Decoding& decoding) {
+  Graph& graph = decoding.graph;
+  const auto& [outputs, batch, size, metadata] = decoding.evidence;
   const auto width = static_cast<float>(size.width);
   const auto height = static_cast<float>(size.height);
   Value* to_pixels = graph.add_constant(Tensor::from<float>({4}, {width, height, width, height}));
   Value* boxes = apply(graph, ops::Function::Mul, {find_output(outputs, "boxes"), to_pixels});
   Value* scores = graph.add(ops::Softmax{2}, {find_output(outputs, "logits")});
-  return graph.add(ops::DecodeBoxes{}, {boxes, slice(graph, scores, 2, 0, scores->shape[2] - 1)});
+  return {graph.add(ops::DecodeBoxes{}, {boxes, slice(graph, scores, 2, 0, scores->shape[2] - 1)})};
 }
+
+constexpr std::array kHeads{
+    Head{.name = "detr",
+         .task = "detect",
+         .outputs = "'logits' of N x queries x (classes + 1) and 'pred_boxes' of N x queries x 4",
+         .preprocessing = kImageNet,
+         .usual_size = {800, 800},
+         .conf = 0.5F,
+         .iou = 1,
+         .measure = measure,
+         .decode = decode}};
 
 }  // namespace
 
-constinit const Head kDetrHead{.name = "detr",
-                               .task = "detect",
-                               .outputs = "'logits' of N x queries x (classes + 1) and 'pred_boxes' of N x queries x 4",
-                               .preprocessing = kImageNet,
-                               .usual_size = {800, 800},
-                               .conf = 0.5F,
-                               .iou = 1,
-                               .measure = measure,
-                               .decode = decode};
+std::span<const Head> detr_heads() { return kHeads; }
 
 }  // namespace lobula

@@ -1,113 +1,99 @@
+// The graph's side of pipeline.h.
 #include "vision/heads/pipeline.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "base/fail.h"
+#include "graph/build.h"
 #include "graph/ops/detection.h"
+#include "graph/ops/gather.h"
+#include "vision/description/inputs.h"
 #include "vision/heads/head.h"
 
 namespace lobula::pipeline {
 namespace {
 
-/// On one axis, a picture's coordinate x lies at offset + x * ratio in the network's input.
-struct Span {
-  double ratio = 1;
-  int offset = 0;
-  int resized = 0;
-  int source = 0;
+using ops::Function;
 
-  Span(int source_size, int network_size, double scale) : ratio(scale), source(source_size) {
-    // Halves round to even, as in Python, where the models were trained.
-    resized = std::clamp(static_cast<int>(std::lrint(source * ratio)), 1, network_size);
-    offset = (network_size - resized) / 2;
-  }
-
-  float to_picture(float x) const {
-    return static_cast<float>(std::clamp<double>((static_cast<double>(x) - offset) / ratio, 0, source));
-  }
+struct Pictures {
+  std::int64_t batch = 0;
+  Size size;
 };
 
-/// Across, then down.
-std::pair<Span, Span> place(const PictureView& picture, const Description& description) {
-  const Size size = description.size.value();
-  double across = static_cast<double>(size.width) / picture.width;
-  double down = static_cast<double>(size.height) / picture.height;
-  if (description.head.value().preprocessing.resize == Preprocessing::Resize::Letterbox)
-    across = down = std::min(across, down);
-  return {{picture.width, size.width, across}, {picture.height, size.height, down}};
+Pictures pictures_of(const Graph& graph) {
+  const PictureInput input = find_picture_input(graph).value();
+  const Shape& shape = graph.inputs()[input.index].value->shape;
+  return {shape[0], {static_cast<int>(shape[input.width_axis()]), static_cast<int>(shape[input.height_axis()])}};
 }
 
-std::array<std::int32_t, 3> channel_offsets(PixelFormat format) {
-  switch (format) {
-    case PixelFormat::Bgr: return {2, 1, 0};
-    case PixelFormat::Grey: return {0, 0, 0};
-    case PixelFormat::Rgb: break;
-  }
-  return {0, 1, 2};
+/// By BT.601, as OpenCV has it.
+Value* to_grey(Graph& graph, Value* rgb) {
+  const auto part = [&](int channel, float weight) {
+    return apply(graph, Function::Mul, {slice(graph, rgb, 1, channel, 1), scalar(graph, weight)});
+  };
+  return apply(graph, Function::Add,
+               {apply(graph, Function::Add, {part(0, 0.299F), part(1, 0.587F)}), part(2, 0.114F)});
+}
+
+/// The rows of [n, candidates, k] that belong to the kept boxes.
+Value* take_kept(Graph& graph, Value* values, Value* kept) {
+  Value* numbers = cast(graph, slice(graph, kept, 2, kept->shape[2] - 1, 1), DataType::Int64);
+  return graph.add(ops::Gather{1},
+                   {values, expand(graph, numbers, {kept->shape[0], kept->shape[1], values->shape[2]})});
+}
+
+void add_objects(Graph& graph, const Decoded& decoded, Value* thresholds, const HeadInfo& info) {
+  const Values kept = graph.add_node(ops::Nms{info.max_detections}, {decoded.candidates, thresholds});
+  graph.add_output("detections", kept[kDetections]);
+  graph.add_output("counts", kept[kCounts]);
+  if (decoded.keypoints != nullptr) graph.add_output("keypoints", take_kept(graph, decoded.keypoints, kept[0]));
 }
 
 }  // namespace
 
-void add_head(Graph& graph, const Description& description) {
-  const HeadInfo& head = description.head.value();
-  const Preprocessing& pre = head.preprocessing;
-  const Size size = description.size.value();
-  Value* input = graph.inputs().at(0).value;
-  const std::int64_t batch = input->shape[0];
+void add_preprocessing(Graph& graph, const Description& description) {
+  const Preprocessing& pre = description.head.value().preprocessing;
+  const PictureInput picture = find_picture_input(graph).value();
+  const auto [batch, size] = pictures_of(graph);
+  const std::vector<Port> inputs = graph.inputs();
 
-  Value* frames = graph.add_input("frames", {DataType::UInt8, {batch, sizeof(ops::Frame)}});
-  Value* thresholds = graph.add_input("thresholds", {DataType::Float32, {batch, 2}});
   graph.name_new_nodes("preprocess");
-  const ops::Letterbox letterbox{size.width, size.height, pre.bgr, pre.fill, pre.mean, pre.scale};
-  graph.replace_input(input, graph.add(letterbox, {frames}));
+  Value* frames = graph.add_input("frames", {DataType::UInt8, {batch, sizeof(ops::Frame)}});
+  Value* pixels = graph.add(ops::Letterbox{size.width, size.height, pre.bgr, pre.fill, pre.mean, pre.scale}, {frames});
+  if (pre.grey) pixels = to_grey(graph, pixels);
+  if (picture.channels_last) pixels = transpose(graph, pixels, {0, 2, 3, 1});
+  const DataType type = inputs[picture.index].value->type;
+  if (pre.grey && type != DataType::Float32) pixels = apply(graph, Function::Round, {pixels});
+
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [name, input] = inputs[i];
+    graph.replace_input(input, i == picture.index ? cast(graph, pixels, type)
+                                                  : graph.add_constant(companion_input(name, *input, size).value()));
+  }
+}
+
+void add_head(Graph& graph, const Description& description) {
+  const HeadInfo& info = description.head.value();
+  const Head& head = *find_head(info.name);
+  const auto [batch, size] = pictures_of(graph);
+  add_preprocessing(graph, description);
+  Value* thresholds = graph.add_input("thresholds", {DataType::Float32, {batch, 2}});
+
+  Metadata metadata = read_metadata(description.metadata, {});
+  metadata.labels = description.labels;
+  const std::vector<Port> outputs = graph.take_outputs();
+  const Evidence evidence{outputs, batch, size, metadata};
+  const HeadChoice choice = check_head(head, evidence);
+  if (choice.head == nullptr) fail<ModelError>("at the size {}, {}", to_string(size), choice.problem);
 
   graph.name_new_nodes("postprocess");
-  Value* candidates = find_head(head.name)->decode(graph, graph.take_outputs(), size);
-  const Values kept = graph.add_node(ops::Nms{head.max_detections}, {candidates, thresholds});
-  graph.add_output("detections", kept[kDetections]);
-  graph.add_output("counts", kept[kCounts]);
+  const Decoded decoded = head.decode({graph, evidence, choice.layout, thresholds});
+  if (decoded.candidates != nullptr) add_objects(graph, decoded, thresholds, info);
+  if (decoded.class_scores != nullptr) graph.add_output("class scores", decoded.class_scores);
+  if (decoded.class_map != nullptr) graph.add_output("class map", cast(graph, decoded.class_map, DataType::Int32));
+  if (decoded.matte != nullptr) graph.add_output("matte", decoded.matte);
+  for (std::size_t i = 0; i < decoded.own.size(); ++i) graph.add_output(fmt::format("own {}", i), decoded.own[i]);
   graph.prune();
-}
-
-ops::Frame frame_for(const PictureView& picture, const Description& description) {
-  validate(picture);
-  if (picture.pitch > std::numeric_limits<std::int32_t>::max())
-    fail<InputError>("a picture's rows are {} bytes apart, which is over 2 GiB; copy it to a Picture", picture.pitch);
-  const auto [across, down] = place(picture, description);
-  return {.width = picture.width,
-          .height = picture.height,
-          .pitch = static_cast<std::int32_t>(picture.pitch),
-          .pixel_bytes = bytes_per_pixel(picture.format),
-          .channel_offsets = channel_offsets(picture.format),
-          .left = across.offset,
-          .top = down.offset,
-          .resized_width = across.resized,
-          .resized_height = down.resized};
-}
-
-Result read_result(const Tensor& detections, const Tensor& counts, std::size_t slot, const PictureView& picture,
-                   const Description& description) {
-  const std::int64_t capacity = detections.shape()[1];
-  const std::int64_t fields = detections.shape()[2];
-  const std::int64_t count = counts.values<std::int32_t>()[slot];
-  const auto [across, down] = place(picture, description);
-
-  Result result{.width = picture.width, .height = picture.height, .truncated = count > capacity};
-  for (std::int64_t i = 0; i < std::min(count, capacity); ++i) {
-    const auto row = detections.values<float>().subspan((slot * capacity + i) * fields, fields);
-    if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); }))
-      fail<ModelError>("{}: it gave a box or score that is not a number; try --precision fp32, and check its weights",
-                       description.source);
-    const auto id = static_cast<int>(row[5]);
-    result.detections.push_back({.class_id = id,
-                                 .name = description.labels.empty() ? std::to_string(id) : description.labels.at(id),
-                                 .score = row[4],
-                                 .box = {across.to_picture(row[0]), down.to_picture(row[1]), across.to_picture(row[2]),
-                                         down.to_picture(row[3])}});
-  }
-  return result;
 }
 
 }  // namespace lobula::pipeline

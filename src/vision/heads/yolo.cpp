@@ -28,36 +28,40 @@ std::optional<Layout> measure_v5(const Evidence& evidence) {
   // Older exports follow the boxes with each grid's raw values.
   const auto is_raw_grid = [](const Port& output) { return output.value->rank() == 5; };
   const Shape& shape = evidence.outputs[0].value->shape;
-  if (shape.size() != 3 || !std::ranges::all_of(evidence.outputs.subspan(1), is_raw_grid)) return std::nullopt;
+  if (!Evidence::has_shape(evidence.outputs[0].value, {evidence.batch, -1, -1}) || shape[2] <= 5 ||
+      evidence.metadata.selects_boxes || !std::ranges::all_of(evidence.outputs.subspan(1), is_raw_grid))
+    return std::nullopt;
   // YOLOX has the same axes but other pre-processing, and one box for each cell.
   return Layout{.candidates = shape[1], .classes = shape[2] - 5, .typical = fills_grids(shape[1], evidence.size, 3)};
 }
 
-Value* decode_v5(Graph& graph, std::span<const Port> outputs, Size /*size*/) {
-  Value* rows = outputs[0].value;
-  return graph.add(ops::DecodeBoxes{}, {slice(graph, rows, 2, 0, 4), slice(graph, rows, 2, 5, rows->shape[2] - 5),
-                                        slice(graph, rows, 2, 4, 1)});
+Decoded decode_v5(const Decoding& decoding) {
+  Graph& graph = decoding.graph;
+  Value* rows = decoding.output(0);
+  return {graph.add(ops::DecodeBoxes{}, {slice(graph, rows, 2, 0, 4), slice(graph, rows, 2, 5, rows->shape[2] - 5),
+                                         slice(graph, rows, 2, 4, 1)})};
 }
 
 std::optional<Layout> measure_v8(const Evidence& evidence) {
   const Shape& shape = evidence.outputs[0].value->shape;
-  if (evidence.outputs.size() != 1 || shape.size() != 3) return std::nullopt;
+  if (evidence.outputs.size() != 1 || !Evidence::has_shape(evidence.outputs[0].value, {evidence.batch, -1, -1}) ||
+      shape[1] <= 4 || evidence.metadata.selects_boxes)
+    return std::nullopt;
   const std::int64_t classes = shape[1] - 4;
   const bool declared = evidence.metadata.task == "detect" && std::ssize(evidence.metadata.labels) == classes;
   return Layout{
       .candidates = shape[2], .classes = classes, .typical = declared || fills_grids(shape[2], evidence.size, 1)};
 }
 
-Value* decode_v8(Graph& graph, std::span<const Port> outputs, Size /*size*/) {
-  Value* columns = outputs[0].value;
+Decoded decode_v8(const Decoding& decoding) {
+  Graph& graph = decoding.graph;
+  Value* columns = decoding.output(0);
   Value* boxes = slice(graph, columns, 1, 0, 4);
   Value* scores = slice(graph, columns, 1, 4, columns->shape[1] - 4);
-  return graph.add(ops::DecodeBoxes{}, {swap_last_axes(graph, boxes), swap_last_axes(graph, scores)});
+  return {graph.add(ops::DecodeBoxes{}, {swap_last_axes(graph, boxes), swap_last_axes(graph, scores)})};
 }
 
-}  // namespace
-
-constinit const Head kYolov5Head{.name = "yolov5",
+constexpr std::array kHeads{Head{.name = "yolov5",
                                  .task = "detect",
                                  .outputs = "one output of N x candidates x (5 + classes)",
                                  .preprocessing = kLetterbox,
@@ -65,9 +69,8 @@ constinit const Head kYolov5Head{.name = "yolov5",
                                  .conf = 0.25F,
                                  .iou = 0.45F,
                                  .measure = measure_v5,
-                                 .decode = decode_v5};
-
-constinit const Head kYolov8Head{.name = "yolov8",
+                                 .decode = decode_v5},
+                            Head{.name = "yolov8",
                                  .task = "detect",
                                  .outputs = "one output of N x (4 + classes) x candidates",
                                  .preprocessing = kLetterbox,
@@ -75,6 +78,10 @@ constinit const Head kYolov8Head{.name = "yolov8",
                                  .conf = 0.25F,
                                  .iou = 0.7F,
                                  .measure = measure_v8,
-                                 .decode = decode_v8};
+                                 .decode = decode_v8}};
+
+}  // namespace
+
+std::span<const Head> yolo_heads() { return kHeads; }
 
 }  // namespace lobula
