@@ -26,10 +26,15 @@ std::vector<const NetworkNode*> needed_nodes(const Network& network, Names& used
   return nodes;
 }
 
+bool is_known(const NetworkNode& node) {
+  // Exporters put TensorRT's plugin nodes in whichever domain they like.
+  return (node.domain.empty() || node.type.ends_with("_TRT")) && operators::table().contains(node.type);
+}
+
 void refuse_unknown_operators(const std::vector<const NetworkNode*>& nodes) {
   std::map<std::string, std::vector<std::string_view>> unknown;
   for (const NetworkNode* node : nodes)
-    if (!node->domain.empty() || !operators::table().contains(node->type))
+    if (!is_known(*node))
       unknown[node->domain.empty() ? node->type : node->domain + "." + node->type].push_back(node->name);
   if (unknown.empty()) return;
 

@@ -145,7 +145,8 @@ void check_all_cases(const Backend& backend) {
   }
   // ONNX 1.12 has no cases for these. operator_test.cpp has.
   shown.insert({"Gelu", "GroupNormalization", "LpNormalization", "Mish", "RMSNormalization", "Swish"});
-  for (const std::string_view name : supported_operators()) EXPECT_TRUE(shown.contains(std::string(name))) << name;
+  for (const std::string_view name : supported_operators())
+    EXPECT_TRUE(name.ends_with("_TRT") || shown.contains(std::string(name))) << name;
   fmt::print("{}: {} cases ran and {} were refused\n", backend.name(), passed, refused);
 }
 

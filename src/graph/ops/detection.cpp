@@ -137,7 +137,7 @@ std::vector<Entry> suppress(const Nms& nms, std::span<const Entry> entries, floa
   for (std::size_t i = 0; i < entries.size() && std::ssize(kept) <= nms.capacity; ++i) {
     const auto hides = [&](const Entry& better) {
       return (nms.across_classes || better.label == entries[i].label) &&
-             is_above(overlap_of(nms, better.row, entries[i].row), max_overlap, nms.inclusive_overlap);
+             nms.hides(better.row, entries[i].row, max_overlap);
     };
     const std::span<const Entry> rivals = nms.greedy ? std::span<const Entry>(kept) : entries.first(i);
     if (nms.overlap == Nms::Overlap::None || std::ranges::none_of(rivals, hides)) kept.push_back(entries[i]);
@@ -177,6 +177,10 @@ void DecodeBoxes::evaluate(Inputs inputs, Outputs outputs) const {
     row[kScore] = inputs.size() == 3 ? *best * inputs[2].values<float>()[i] : *best;
     row[kClass] = static_cast<float>(best - own_scores.begin());
   }
+}
+
+bool Nms::hides(const float* better, const float* other, float max_overlap) const {
+  return is_above(overlap_of(*this, better, other), max_overlap, inclusive_overlap);
 }
 
 std::vector<ValueType> Nms::infer(Types inputs) const {

@@ -54,6 +54,8 @@ struct Nms {
   float box_margin = 0;
   float intersection_margin = 0;
 
+  /// Whether the first of two rows overlaps the second by enough to remove it, whatever their classes.
+  bool hides(const float* better, const float* other, float max_overlap) const;
   std::vector<ValueType> infer(Types inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;
 };

@@ -29,6 +29,12 @@ std::vector<int> checked_axes(const Integers& axes, std::int64_t rank) {
   return result;
 }
 
+Call Call::with_inputs(Values inputs) const {
+  Call other = *this;
+  other.inputs_ = std::move(inputs);
+  return other;
+}
+
 Value* Call::input(std::size_t index) const {
   if (!has_input(index)) fail<ModelError>("input {} is missing; export the model again", index + 1);
   return inputs_[index];
@@ -76,7 +82,7 @@ std::int64_t Call::integer_input(std::size_t index) const {
 
 template <class T>
 T Call::get(const std::string& attribute, std::optional<T> otherwise) const {
-  read_.insert(attribute);
+  read_->insert(attribute);
   if (!has(attribute) && otherwise) return *std::move(otherwise);
   const T* value = has(attribute) ? std::get_if<T>(&node_.attributes.at(attribute)) : nullptr;
   if (value == nullptr)
@@ -95,6 +101,19 @@ bool Call::flag(const std::string& attribute, bool otherwise) const {
 float Call::real(const std::string& attribute, std::optional<float> otherwise) const {
   return get(attribute, otherwise);
 }
+
+double Call::any_number(const std::string& attribute, std::optional<double> otherwise) const {
+  ignore({attribute});
+  if (!has(attribute)) return otherwise ? *otherwise : real(attribute);
+  const Attribute& given = node_.attributes.at(attribute);
+  if (const auto* whole = std::get_if<std::int64_t>(&given)) return static_cast<double>(*whole);
+  if (const auto* list = std::get_if<Integers>(&given); list != nullptr && list->size() == 1)
+    return static_cast<double>(list->front());
+  if (const auto* list = std::get_if<std::vector<float>>(&given); list != nullptr && list->size() == 1)
+    return list->front();
+  return real(attribute);
+}
+
 std::string Call::text(const std::string& attribute) const { return get<std::string>(attribute, {}); }
 
 std::string_view Call::choice(const std::string& attribute, std::initializer_list<std::string_view> choices) const {
@@ -130,7 +149,7 @@ int Call::axis(std::optional<std::int64_t> otherwise) const {
 
 void Call::refuse_unread_attributes() const {
   for (const auto& [name, value] : node_.attributes)
-    if (!read_.contains(name) && !name.starts_with('_'))  // ONNX leaves names with an underscore to tools.
+    if (!read_->contains(name) && !name.starts_with('_'))  // ONNX leaves names with an underscore to tools.
       fail<ModelError>("the attribute '{}' of opset {} is not supported; export the model with opset 17", name, opset);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <climits>
+#include <memory>
 #include <optional>
 #include <set>
 
@@ -29,6 +30,10 @@ class Call {
   Call(Graph& graph, const NetworkNode& node, std::int64_t opset, Values inputs)
       : graph(graph), opset(opset), node_(node), inputs_(std::move(inputs)) {}
 
+  /// The same node on other values.
+  Call with_inputs(Values inputs) const;
+  const std::string& type() const { return node_.type; }
+
   bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] != nullptr; }
   Value* input(std::size_t index) const;
   Value* input_of_rank(std::size_t index, int least, int most = INT_MAX) const;
@@ -45,6 +50,8 @@ class Call {
   std::int64_t integer(const std::string& attribute, std::optional<std::int64_t> otherwise = {}) const;
   bool flag(const std::string& attribute, bool otherwise = false) const;
   float real(const std::string& attribute, std::optional<float> otherwise = {}) const;
+  /// A number of any type, or a list of one, since plugin nodes have no schema to hold their writers to.
+  double any_number(const std::string& attribute, std::optional<double> otherwise = {}) const;
   std::string text(const std::string& attribute) const;
   /// One of `choices`, and the first by default.
   std::string_view choice(const std::string& attribute, std::initializer_list<std::string_view> choices) const;
@@ -58,7 +65,7 @@ class Call {
   int axis(std::optional<std::int64_t> otherwise) const;
 
   /// Declares attributes that make no difference to the result.
-  void ignore(std::initializer_list<std::string> attributes) const { read_.insert(attributes); }
+  void ignore(std::initializer_list<std::string> attributes) const { read_->insert(attributes); }
   /// An attribute that nothing asked for may change the operator's meaning, as in an opset yet to come.
   void refuse_unread_attributes() const;
 
@@ -76,7 +83,7 @@ class Call {
 
   const NetworkNode& node_;
   Values inputs_;
-  mutable std::set<std::string> read_;
+  std::shared_ptr<std::set<std::string>> read_ = std::make_shared<std::set<std::string>>();
 };
 
 }  // namespace lobula::operators

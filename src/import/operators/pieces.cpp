@@ -39,6 +39,16 @@ Value* along_axis(Graph& graph, Value* list, int axis, int rank) {
   return reshape(graph, list, with_axes(Shape(rank - axis, 1), 0, 1, {count}));
 }
 
+Value* corners_of(Graph& graph, Value* centres, Value* sizes) {
+  const auto as_row = [&](Value* x) {
+    return reshape(graph, x, with_axes(x->shape, x->rank() - 1, x->rank(), {1, 2}));
+  };
+  Value* halves = graph.add_constant(Tensor::from<float>({2, 1}, {-0.5F, 0.5F}));
+  Value* corners =
+      apply(graph, ops::Function::Add, {as_row(centres), apply(graph, ops::Function::Mul, {as_row(sizes), halves})});
+  return reshape(graph, corners, with_axes(corners->shape, corners->rank() - 2, corners->rank(), {4}));
+}
+
 Value* take(Graph& graph, Value* x, int axis, const Integers& positions) {
   const std::int64_t count = std::ssize(positions);
   const std::int64_t step = count > 1 ? positions[1] - positions[0] : 1;

@@ -19,6 +19,9 @@ Shape with_axes(Shape shape, int first, int end, const Shape& sizes);
 /// Reshapes a list so that it broadcasts along one axis of a value of `rank` axes. One element becomes a scalar.
 Value* along_axis(Graph& graph, Value* list, int axis, int rank);
 
+/// Corners along the last axis, of boxes whose centres and sizes have two numbers each there.
+Value* corners_of(Graph& graph, Value* centres, Value* sizes);
+
 /// The elements at known positions along an axis, by the cheapest means. Positions are in range.
 Value* take(Graph& graph, Value* x, int axis, const Integers& positions);
 /// Takes elements at the Int64 `indices`, whose axes stand in for `axis`.

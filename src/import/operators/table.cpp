@@ -6,7 +6,7 @@ const Table& table() {
   static const Table kAll = [] {
     Table all;
     for (const auto family : {elementwise_operators, shape_operators, indexing_operators, window_operators,
-                              matrix_operators, reduction_operators, resize_operators})
+                              matrix_operators, reduction_operators, resize_operators, plugin_operators})
       all.merge(family());
     return all;
   }();

@@ -20,6 +20,7 @@ Table window_operators();
 Table matrix_operators();
 Table reduction_operators();
 Table resize_operators();
+Table plugin_operators();
 
 /// All of the above.
 const Table& table();
