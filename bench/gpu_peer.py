@@ -1,6 +1,6 @@
 """Times one of networks.py under PyTorch on a GPU, and prints a line of JSON.
 
-It runs in FP16, channels-last, as one CUDA graph, on pictures that are already on the device.
+It runs channels-last, as one CUDA graph, on pictures that are already on the device.
 """
 
 import argparse
@@ -23,16 +23,18 @@ MODES = {
     "bare": "cuDNN's convolutions alone, with no bias, activation or other layer",
 }
 
+PRECISIONS = {"fp16": torch.float16, "fp32": torch.float32}
+
 Work = Callable[[], object]
 
 
-def on_gpu(tensor: Tensor) -> Tensor:
-    return tensor.cuda().half().contiguous(memory_format=torch.channels_last)
+def on_gpu(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor.cuda().to(dtype).contiguous(memory_format=torch.channels_last)
 
 
-def bare_convolutions(name: str, batch: int) -> Work:
+def bare_convolutions(name: str, batch: int, dtype: torch.dtype) -> Work:
     calls = [
-        (on_gpu(torch.rand(batch, *shape[1:], device="cuda")), on_gpu(layer.weight), layer)
+        (on_gpu(torch.rand(batch, *shape[1:], device="cuda"), dtype), on_gpu(layer.weight, dtype), layer)
         for layer, shape in convolutions(name)
     ]
 
@@ -43,10 +45,10 @@ def bare_convolutions(name: str, batch: int) -> Work:
     return run
 
 
-def whole_network(name: str, batch: int, mode: str) -> Work:
+def whole_network(name: str, batch: int, mode: str, dtype: torch.dtype) -> Work:
     model, pictures = load(name, batch)
-    model = model.cuda().half().to(memory_format=torch.channels_last)
-    pictures = on_gpu(pictures)
+    model = model.cuda().to(dtype).to(memory_format=torch.channels_last)
+    pictures = on_gpu(pictures, dtype)
     if mode != "graph":
         model = torch.compile(model, dynamic=False, options={"freezing": True, "max_autotune": mode == "autotune"})
     return lambda: model(pictures)
@@ -84,6 +86,7 @@ def main() -> None:
     parser.add_argument("name", choices=NETWORKS)
     modes = "; ".join(f"{mode}: {meaning}" for mode, meaning in MODES.items())
     parser.add_argument("--mode", choices=MODES, default="compile", help=modes)
+    parser.add_argument("--precision", choices=PRECISIONS, default="fp16", help="fp32 is exact: TF32 is off")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=2, help="how long to measure (default 2)")
     arguments = parser.parse_args()
@@ -92,10 +95,12 @@ def main() -> None:
 
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    dtype = PRECISIONS[arguments.precision]
     if arguments.mode == "bare":
-        work = bare_convolutions(arguments.name, arguments.batch)
+        work = bare_convolutions(arguments.name, arguments.batch, dtype)
     else:
-        work = whole_network(arguments.name, arguments.batch, arguments.mode)
+        work = whole_network(arguments.name, arguments.batch, arguments.mode, dtype)
     graph = capture(work)  # The graph points into tensors that `work` keeps alive.
     replay(graph, arguments.seconds / 4)
     times = replay(graph, arguments.seconds)

@@ -30,7 +30,7 @@ class Convolution : public test::GraphTest {
     check_tactics({silu(conv(input(pictures), filters, window, groups))});
   }
   void check_tactics(const Values& outputs) {
-    expect_matches_reference(outputs, GetParam().precision == DataType::Float16 ? 8 : 0);
+    expect_matches_reference(outputs, GetParam().precision == DataType::Float16 ? 8 : 4);
   }
 };
 LOBULA_ON_EVERY_BACKEND(Convolution);
@@ -53,6 +53,7 @@ TEST_P(Convolution, Lopsided) { check({2, 13, 18, 25}, 35, {{2, 5}, {2, 1}, {1, 
 TEST_P(Convolution, HugeStride) { check({1, 9, 40, 40}, 10, {{3, 3}, {11, 9}}); }
 TEST_P(Convolution, Grouped) { check({2, 18, 9, 10}, 21, square(3), 3); }
 TEST_P(Convolution, GroupedEvenly) { check({1, 32, 9, 10}, 160, square(3, 2), 2); }
+TEST_P(Convolution, GroupedInFours) { check({2, 64, 9, 10}, 64, square(3), 16); }
 TEST_P(Convolution, Stem) { check({2, 3, 67, 131}, 16, square(3, 2)); }
 TEST_P(Convolution, StemSixBySix) { check({1, 3, 70, 66}, 24, {{6, 6}, {2, 2}, {1, 1}, {2, 2}, {2, 2}}); }
 TEST_P(Convolution, StemGreyAndWide) { check({2, 1, 45, 39}, 70, square(7, 2)); }

@@ -36,14 +36,14 @@ std::vector<BackendCase> every_backend() {
   cases.push_back({"Cuda_fp32", DataType::Float32, true, [] { return cuda::open_backend(); }});
   cases.push_back({"Cuda_fp16", DataType::Float16, true, [] { return cuda::open_backend(); }});
   for (const int limit : older_architectures())
-    cases.push_back(
-        {"Cuda_sm" + std::to_string(limit), DataType::Float16, true, [limit] { return cuda::open_backend(0, limit); }});
+    cases.push_back({"Cuda_sm" + std::to_string(limit), cuda::target_for(limit).fastest_precision(), true,
+                     [limit] { return cuda::open_backend(0, limit); }});
   return cases;
 }
 
 std::vector<int> older_architectures() {
   if (!why_no_gpu().empty()) return {};
-  std::vector<int> older{53, 72, 75, 87};
+  std::vector<int> older{53, 61, 72, 75, 87};
   std::erase_if(older, [own = cuda::survey().gpus[0].architecture](int other) { return other >= own; });
   return older;
 }

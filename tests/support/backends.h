@@ -21,7 +21,7 @@ struct BackendCase {
 };
 
 /// The CPU with each of its instruction sets, and CUDA in FP32 and FP16, even where there is no GPU. With one, also
-/// FP16 under each of older_architectures().
+/// each of older_architectures() in its default precision.
 std::vector<BackendCase> every_backend();
 /// Those whose kernels differ, and that this machine's GPU can stand in for.
 std::vector<int> older_architectures();

@@ -83,8 +83,9 @@ std::vector<Target> fast_targets() {
                               {"CudaFp32", {.device = "cuda", .precision = Precision::Fp32}},
                               {"CudaFp16", {.device = "cuda", .precision = Precision::Fp16}}};
   for (const int limit : older_architectures())
-    targets.push_back({"CudaSm" + std::to_string(limit),
-                       {.device = "cuda@sm_" + std::to_string(limit), .precision = Precision::Fp16}});
+    targets.push_back(
+        {"CudaSm" + std::to_string(limit),
+         {.device = "cuda@sm_" + std::to_string(limit), .precision = limit == 61 ? Precision::Fp32 : Precision::Fp16}});
   return targets;
 }
 

@@ -80,19 +80,6 @@ void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics) {
   }
 }
 
-Kernel simt_conv_kernel(const Job& job) {
-  constexpr int kTile = 64;
-  constexpr int kThreads = 256;
-  const auto& conv = *job.step.op.as<ops::Conv>();
-  const ConvShape shape(job.step, conv.window);
-  const std::int64_t groups = conv.groups;
-  const std::int64_t blocks = ceil_div(shape.output_pixels(), kTile) * groups * ceil_div(shape.filters / groups, kTile);
-  return conv_source(job.step, shape)
-      .kernel("conv/simt", blocks * kThreads, kThreads, conv_arguments(job, job.step.inputs[0], [=] {
-                return pack_floats(job, groups, shape.taps(), shape.channels / groups, shape.filters / groups);
-              }));
-}
-
 Kernel pool_kernel(const Job& job) {
   const auto& pool = *job.step.op.as<ops::Pool>();
   const ConvShape shape(job.step, pool.window);

@@ -12,11 +12,11 @@ std::vector<Tactic> tactics_for(const Job& job) {
   std::vector<Tactic> tactics;
   for (const auto add : {add_wgmma_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})
     add(job, tactics);
+  if (tactics.empty()) add_tiled_tactics(job, tactics);
   std::ranges::stable_sort(tactics, {}, &Tactic::cost);
   if (!tactics.empty()) return tactics;
 
   static const std::map<std::string_view, Kernel (*)(const Job&)> kGeneral{
-      {"Conv", simt_conv_kernel},
       {"DecodeBoxes", decode_boxes_kernel},
       {"Gather", gather_kernel},
       {"Letterbox", letterbox_kernel},

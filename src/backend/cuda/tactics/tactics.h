@@ -36,9 +36,10 @@ void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_attention_tactics(const Job& job, std::vector<Tactic>& tactics);
+/// These take any convolution on any GPU, and are added only where there is no other.
+void add_tiled_tactics(const Job& job, std::vector<Tactic>& tactics);
 
 // The only kernel of an operator, or its most general one.
-Kernel simt_conv_kernel(const Job& job);
 Kernel pool_kernel(const Job& job);
 Kernel matmul_kernel(const Job& job);
 Kernel map_kernel(const Job& job);

@@ -21,6 +21,21 @@ INLINE void mma_16x8x16(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
 #endif
 }
 
+// The same for signed bytes, of which each word holds twice as many along k.
+INLINE void mma_16x8x32(int (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+#if ARCHITECTURE >= 80
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+        : "r"(a[i]), "r"(i < 2 ? b0 : b1));
+#endif
+}
+
 // Of an 8x8 matrix of halves, of which a lane holds row g at columns 2t and 2t + 1.
 INLINE u32 transpose_8x8(u32 pair) {
 #if ARCHITECTURE >= 80 && __CUDACC_VER_MAJOR__ >= 12
