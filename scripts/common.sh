@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 readonly CORE_PACKAGES=(
   g++ cmake ninja-build pkg-config
-  libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev
+  libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libyaml-cpp-dev
   libprotobuf-dev protobuf-compiler libonnx-dev
   libhwy-dev
   libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev fonts-dejavu-core

@@ -5,7 +5,7 @@
 
 namespace lobula {
 
-/// An Rgb copy of the picture with each detection's box, name and score on it. A class always has the same colour.
+/// An Rgb copy of the picture with all of its result on it. A class always has the same colour.
 Picture draw(const PictureView& picture, const Result& result);
 
 }  // namespace lobula

@@ -19,6 +19,7 @@ struct Request {
   std::string model;
   ModelOptions options;
   bool json = false;
+  bool yaml = false;
 
   std::vector<std::string> inputs;
   std::map<std::string, std::filesystem::path> tensors;

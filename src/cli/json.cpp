@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 namespace lobula::cli {
 namespace {
@@ -34,8 +35,31 @@ Json tensors_json(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
-Json rle_json(const Mask& mask, const Result& result) {
-  return {{"size", {result.height, result.width}}, {"counts", mask.coco_rle(result.width, result.height)}};
+void add_mask(Json& json, const Mask& mask, const Result& result) {
+  json["mask_area"] = mask.area();
+  json["mask_rle"] = {{"size", {result.height, result.width}}, {"counts", mask.coco_rle(result.width, result.height)}};
+}
+
+/// The pixels of a per-pixel map that pass a test.
+template <class Map, class Test>
+Mask mask_where(const Map& map, const Result& result, Test test) {
+  Mask mask{0, 0, result.width, result.height, std::vector<std::uint8_t>(map.size())};
+  std::ranges::transform(map, mask.pixels.begin(), test);
+  return mask;
+}
+
+Json class_json(const ClassScore& best, const Result& result) {
+  Json json{{"class_id", best.class_id}, {"name", best.name}, {"score", rounded(best.score, 4)}};
+  if (!result.class_map.empty())
+    add_mask(json, mask_where(result.class_map, result, [&](std::int32_t id) { return id == best.class_id; }), result);
+  return json;
+}
+
+Json matte_json(const Result& result) {
+  const double opacity = std::reduce(result.matte.begin(), result.matte.end(), 0.0);
+  Json json{{"class_id", 0}, {"name", "foreground"}, {"score", rounded(opacity / result.matte.size(), 4)}};
+  add_mask(json, mask_where(result.matte, result, [](float alpha) { return alpha > 0.5F; }), result);
+  return json;
 }
 
 Json detection_json(const Detection& found, const Result& result) {
@@ -51,10 +75,7 @@ Json detection_json(const Detection& found, const Result& result) {
     json["xywhr"] = rounded(std::array{box->x, box->y, box->width, box->height}, 2);
     json["xywhr"].push_back(std::floor(box->angle * 1e4) / 1e4);  // Rounding up could leave the range.
   }
-  if (found.mask) {
-    json["mask_area"] = found.mask->area();
-    json["mask_rle"] = rle_json(*found.mask, result);
-  }
+  if (found.mask) add_mask(json, *found.mask, result);
   return json;
 }
 
@@ -70,6 +91,7 @@ Json head_json(const HeadInfo& head) {
           {"conf", rounded(head.conf, 4)},
           {"iou", rounded(head.iou, 4)},
           {"classes", head.classes},
+          {"keypoints", head.keypoints},
           {"candidates", head.candidates},
           {"max_detections", head.max_detections}};
 }
@@ -79,8 +101,8 @@ Json head_json(const HeadInfo& head) {
 std::string to_json(const std::filesystem::path& picture, const Result& result) {
   Json results = Json::array();
   for (const Detection& detection : result.detections) results.push_back(detection_json(detection, result));
-  for (const ClassScore& best : result.classes)
-    results.push_back({{"class_id", best.class_id}, {"name", best.name}, {"score", rounded(best.score, 4)}});
+  for (const ClassScore& best : result.classes) results.push_back(class_json(best, result));
+  if (!result.matte.empty()) results.push_back(matte_json(result));
   return line({{"image", picture.filename().string()},
                {"path", picture.string()},
                {"width", result.width},
@@ -114,6 +136,7 @@ std::string to_json(const Description& description) {
                {"size", size ? Json{{"width", size->width}, {"height", size->height}} : Json()},
                {"head", description.head ? head_json(*description.head) : Json()},
                {"why_no_head", text_or_null(description.why_no_head)},
+               {"fitting_heads", description.fitting_heads},
                {"inputs", tensors_json(description.inputs)},
                {"outputs", tensors_json(description.outputs)},
                {"parameters", description.parameters},

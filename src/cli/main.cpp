@@ -11,12 +11,12 @@
 namespace lobula::cli {
 namespace {
 
-Size parse_size(std::string_view text) {
+Size parse_size(std::string_view text, std::string_view option = "--size") {
   const auto side = [&](std::string_view digits) {
     int number = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
     if (error != std::errc{} || end != digits.data() + digits.size())
-      throw InputError(fmt::format("--size takes WIDTHxHEIGHT, such as 640x384, not '{}'", text));
+      throw InputError(fmt::format("{} takes WIDTHxHEIGHT, such as 640x384, not '{}'", option, text));
     return number;
   };
   const std::size_t x = text.find('x');
@@ -56,9 +56,11 @@ void add_choice(CLI::App& command, const std::string& name, Enum& target, const 
 void add_model_options(CLI::App& command, Request& request) {
   ModelOptions& options = request.options;
   std::string heads;
-  for (const std::string& head : head_names()) heads += (heads.empty() ? "" : "|") + head;
+  for (const std::string& head : head_names()) heads += (heads.empty() ? "" : ", ") + head;
 
-  command.add_option("MODEL", request.model, "An ONNX file, or hf:OWNER/REPO[/FILE]")->required()->type_name("");
+  command.add_option("MODEL", request.model, "A model's file, a YAML description, or hf:OWNER/REPO[/FILE]")
+      ->required()
+      ->type_name("");
   command.add_flag("--json", request.json, "Print JSON");
   command.add_option("--device", options.device, "auto (the default), cpu, cuda, cuda:N or reference")
       ->type_name("NAME");
@@ -67,7 +69,13 @@ void add_model_options(CLI::App& command, Request& request) {
   command.add_option("--threads", options.threads, "CPU threads; by default one for each core")->type_name("N");
   add_text(command, "--size", "WxH", "The network's input size, where the model leaves it open",
            [&](const std::string& text) { options.size = parse_size(text); });
-  command.add_option("--head", options.head, "The model's family, where it does not say")->type_name(heads);
+  command.add_option("--head", options.head, "The model's family, where it does not say: " + heads)->type_name("NAME");
+  add_text(command, "--pad", "full|minimal", "Pad to the whole size (the default), or to a multiple of the stride",
+           [&](const std::string& text) {
+             if (text != "full" && text != "minimal")
+               throw InputError(fmt::format("--pad takes full|minimal, not '{}'", text));
+             options.padding = text == "full" ? Padding::Full : Padding::Minimal;
+           });
   add_text(command, "--labels", "FILE", "Class names, one on each line",
            [&](const std::string& text) { options.labels = text; });
   add_text(command, "--weights", "FILE", "The weights of a cfg or prototxt; by default the file beside it",
@@ -85,6 +93,17 @@ void add_tune_flag(CLI::App& command, Request& request) {
   command.add_flag("--tune", request.options.tune, "Time each layer's best few GPU kernels, and keep the winners");
 }
 
+/// Any of them turns tiling on.
+void add_tile_options(CLI::App& command, std::optional<Tiling>& tile) {
+  const auto tiling = [&]() -> Tiling& { return tile ? *tile : tile.emplace(); };
+  command.add_flag_callback("--tile", tiling, "Run a large picture as overlapping tiles, and merge their results");
+  add_text(command, "--tile-size", "WxH", "A tile's size in the picture; by default the network's",
+           [=](const std::string& text) { tiling().size = parse_size(text, "--tile-size"); });
+  command.add_option_function<float>(
+      "--tile-overlap", [=](float part) { tiling().overlap = part; },
+      "The part of a tile's side that its neighbour shares (default 0.2)");
+}
+
 void add_run_options(CLI::App& command, Request& request) {
   add_model_options(command, request);
   add_tune_flag(command, request);
@@ -92,6 +111,9 @@ void add_run_options(CLI::App& command, Request& request) {
   inputs->type_name("");
   auto* conf = command.add_option("--conf", request.thresholds.conf, "Keep objects that score above this");
   auto* iou = command.add_option("--iou", request.thresholds.iou, "Drop boxes that overlap a better one by more");
+  command.add_option("--top", request.thresholds.top, "How many of a classifier's classes to list (default 5)")
+      ->type_name("N");
+  add_tile_options(command, request.thresholds.tile);
   auto* batch = command.add_option("--batch", request.batch, "Pictures to run at once (default 1)")->type_name("N");
   auto* out = add_text(command, "--out", "DIR", "Save drawn pictures, or output tensors, here",
                        [&](const std::string& text) { request.out = text; });
@@ -102,7 +124,8 @@ void add_run_options(CLI::App& command, Request& request) {
       .add_option_function<std::vector<std::string>>("--tensor", add_tensors, "Run the bare network on these inputs")
       ->type_name("NAME=FILE.npy")
       ->needs(out)
-      ->excludes(inputs, conf, iou, batch);
+      ->excludes(inputs, conf, iou, batch)
+      ->excludes("--top", "--tile", "--tile-size", "--tile-overlap");
 }
 
 void add_bench_options(CLI::App& command, Request& request) {
@@ -141,10 +164,12 @@ int run_command_line(int argc, char** argv) {
   add_run_options(run, request);
   add_bench_options(timing, request);
   add_model_options(inspection, request);
+  inspection.add_flag("--yaml", request.yaml, "Print only a YAML description, to save and edit")->excludes("--json");
 
   try {
     app.parse(argc, argv);
-    request.options.max_batch = request.batch;
+    // A picture's tiles run together, unless the user bounds the batch.
+    if (!request.thresholds.tile || run.count("--batch") > 0) request.options.max_batch = request.batch;
     request.options.progress = show_progress;
     check(request, run.parsed());
   } catch (const CLI::Success& help) {

@@ -19,14 +19,25 @@ void print_profile(const std::vector<Benchmark::Step>& steps) {
 
 void print_head(const HeadInfo& head) {
   const Preprocessing& pre = head.preprocessing;
-  const bool pads = pre.resize == Preprocessing::Resize::Letterbox;
-  print_field("head", fmt::format("{}: {} classes, {} candidates, at most {} detections", head.name, head.classes,
-                                  head.candidates, head.max_detections));
+  const bool pads = pre.resize == Preprocessing::Resize::Letterbox || pre.resize == Preprocessing::Resize::Shrink;
+  std::string parts;
+  for (const auto& [count, noun] : {std::pair{head.classes, "classes"},
+                                    {head.keypoints, "keypoints"},
+                                    {head.candidates, "candidates"},
+                                    {head.max_detections, "detections at most"}})
+    if (count > 0) parts += fmt::format("{} {} {}", parts.empty() ? ":" : ",", count, noun);
+  print_field("head", head.name + parts);
   print_field("preprocessing",
               fmt::format("{}{}, {}, minus ({:g}, {:g}, {:g}), divided by ({:g}, {:g}, {:g})", to_string(pre.resize),
                           pads ? fmt::format(" on {}", pre.fill) : "", pre.bgr ? "BGR" : "RGB", pre.mean[0],
                           pre.mean[1], pre.mean[2], 1 / pre.scale[0], 1 / pre.scale[1], 1 / pre.scale[2]));
-  print_field("thresholds", fmt::format("conf {}, iou {}", head.conf, head.iou));
+  if (head.candidates > 0) print_field("thresholds", fmt::format("conf {}, iou {}", head.conf, head.iou));
+}
+
+void print_yaml(const Description& description, const ModelOptions& options) {
+  std::string text = to_yaml(description, options);
+  text.pop_back();
+  print(text);
 }
 
 void print_tensors(std::string_view heading, const std::vector<TensorInfo>& tensors) {
@@ -76,6 +87,10 @@ int inspect(const Request& request) {
     print(to_json(description));
     return kSuccess;
   }
+  if (request.yaml) {
+    print_yaml(description, request.options);
+    return kSuccess;
+  }
   print_field("model", description.source);
   print_field("task", description.task.empty() ? "unknown" : description.task);
   if (description.size) print_field("size", to_string(*description.size));
@@ -93,6 +108,10 @@ int inspect(const Request& request) {
     operators += fmt::format("{}{} {}", operators.empty() ? "" : ", ", count, type);
   print_field("operators", operators);
   for (const auto& [key, value] : description.metadata) print_field("metadata", fmt::format("{}: {:.90}", key, value));
+  if (!description.fitting_heads.empty()) {
+    print("");
+    print_yaml(description, request.options);
+  }
   return kSuccess;
 }
 

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <future>
+#include <numeric>
 #include <optional>
 #include <thread>
 
@@ -104,6 +106,19 @@ class Reader {
   std::size_t done_ = 0;
 };
 
+/// A per-pixel map as it is, for other programs: a matte's opacity from 0 to 255, or each pixel's class. Classes past
+/// 255 need colours, whose red, green and blue are the number's bytes from the lowest.
+Picture map_picture(const Result& result) {
+  const bool wide = !result.class_map.empty() && std::ranges::max(result.class_map) > 255;
+  Picture map(result.width, result.height, wide ? PixelFormat::Rgb : PixelFormat::Grey);
+  std::uint8_t* next = map.row(0);
+  for (const float opacity : result.matte) *next++ = static_cast<std::uint8_t>(std::lrint(255 * opacity));
+  for (const std::int32_t id : result.class_map)
+    for (int byte = 0; byte < bytes_per_pixel(map.format()); ++byte)
+      *next++ = static_cast<std::uint8_t>(id >> 8 * byte);
+  return map;
+}
+
 /// Draws and saves pictures while the next ones run.
 class Writer {
  public:
@@ -114,12 +129,16 @@ class Writer {
     fs::path name = decoded.path.filename();
     if (!has_picture_extension(name)) name += ".jpg";
     wait_until(window() - 1);
-    const auto work = [](const fs::path& path, const Picture& picture, const Result& found) {
+    const auto work = [](const fs::path& path, const fs::path& map_path, const Picture& picture, const Result& found) {
       write_picture(path, draw(picture, found));
+      if (!map_path.empty()) write_picture(map_path, map_picture(found));
       return path;
     };
+    const fs::path path = folder_.claim(name);
+    const std::string ending = !result.matte.empty() ? "-matte.png" : !result.class_map.empty() ? "-classes.png" : "";
+    const fs::path map_path = ending.empty() ? fs::path() : folder_.claim(path.stem() += ending);
     pending_.push_back(
-        std::async(std::launch::async, work, folder_.claim(name), std::move(decoded.picture), std::move(result)));
+        std::async(std::launch::async, work, path, map_path, std::move(decoded.picture), std::move(result)));
   }
 
   void finish() {
@@ -148,12 +167,28 @@ class Writer {
   std::size_t saved_ = 0;
 };
 
-std::string to_text(const fs::path& path, const Result& result) {
-  std::string text = fmt::format("{}: {}x{}, {}", path.string(), result.width, result.height,
-                                 count_of(result.detections.size(), "object"));
-  for (const Detection& found : result.detections)
-    text += fmt::format("\n  {:<16} {:.3f}  [{:.1f}, {:.1f}, {:.1f}, {:.1f}]", found.name, found.score, found.box[0],
-                        found.box[1], found.box[2], found.box[3]);
+std::string to_text(const Detection& found) {
+  std::string text = fmt::format("{:<16} {:.3f}  ", found.name, found.score);
+  if (const std::optional<OrientedBox>& box = found.xywhr)
+    return text + fmt::format("{:.1f}x{:.1f} at ({:.1f}, {:.1f}), turned by {:.3f} rad", box->width, box->height,
+                              box->x, box->y, box->angle);
+  text += fmt::format("[{:.1f}, {:.1f}, {:.1f}, {:.1f}]", found.box[0], found.box[1], found.box[2], found.box[3]);
+  if (!found.keypoints.empty()) text += "  " + count_of(found.keypoints.size(), "keypoint");
+  if (found.mask) text += "  mask of " + count_of(found.mask->area(), "pixel");
+  return text;
+}
+
+std::string to_text(const fs::path& path, const Result& result, std::string_view task) {
+  std::string text = fmt::format("{}: {}x{}", path.string(), result.width, result.height);
+  if (task == "matte") {
+    const double opacity = std::reduce(result.matte.begin(), result.matte.end(), 0.0);
+    return text + fmt::format(", {:.1f}% foreground", 100 * opacity / static_cast<double>(result.matte.size()));
+  }
+  if (task != "classify" && task != "semantic") text += ", " + count_of(result.detections.size(), "object");
+  for (const Detection& found : result.detections) text += "\n  " + to_text(found);
+  for (const auto& [id, name, score] : result.classes)
+    text += task == "semantic" ? fmt::format("\n  {:<16} {:5.1f}%", name, 100 * score)
+                               : fmt::format("\n  {:<24} {:.3f}", name, score);
   return text;
 }
 
@@ -210,7 +245,8 @@ int run_pictures(const Request& request) {
     std::ranges::transform(batch, views.begin(), &Decoded::picture);
     std::vector<Result> results = model.run(views, request.thresholds);
     for (std::size_t i = 0; i < batch.size(); ++i) {
-      print(request.json ? to_json(batch[i].path, results[i]) : to_text(batch[i].path, results[i]));
+      print(request.json ? to_json(batch[i].path, results[i])
+                         : to_text(batch[i].path, results[i], model.description().task));
       if (results[i].truncated)
         note(fmt::format("{}: only the best {} objects are listed; raise --conf", batch[i].path.string(),
                          results[i].detections.size()));

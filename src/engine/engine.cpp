@@ -10,6 +10,7 @@
 #include "import/instantiate.h"
 #include "passes/rebatch.h"
 #include "vision/description/inputs.h"
+#include "vision/heads/tiles.h"
 
 namespace lobula {
 namespace {
@@ -99,8 +100,23 @@ std::vector<Result> Engine::run(std::span<const PictureView> pictures, const Run
   for (const PictureView& picture : pictures) validate(picture);
 
   std::vector<pipeline::Slot> slots;
-  for (const PictureView& picture : pictures) slots.emplace_back(picture, description());
-  return run_slots(slots, options);
+  if (!options.tile) {
+    for (const PictureView& picture : pictures) slots.emplace_back(picture, description());
+    return run_slots(slots, options);
+  }
+
+  std::vector<Tiles> tilings;
+  for (const PictureView& picture : pictures) {
+    const Tiles& tiles = tilings.emplace_back(Size{picture.width, picture.height}, *options.tile, description());
+    for (const Region& region : tiles.regions()) slots.emplace_back(picture, region, description());
+  }
+  std::vector<Result> parts = run_slots(slots, options);
+  std::vector<Result> results;
+  for (std::span rest(parts); const Tiles& tiles : tilings) {
+    results.push_back(tiles.merge(rest.first(tiles.regions().size()), description()));
+    rest = rest.subspan(tiles.regions().size());
+  }
+  return results;
 }
 
 NamedTensors Engine::run_network(const NamedTensors& inputs) const {

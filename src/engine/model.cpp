@@ -1,19 +1,19 @@
 #include "lobula/model.h"
 
 #include "engine/engine.h"
-#include "import/import.h"
+#include "vision/description/yaml.h"
 
 namespace lobula {
 
 Description describe(const std::string& source, const ModelOptions& options) {
   validate(options);
-  return describe_network(import_network(source, options), options).description;
+  return describe_network(load_network(source, options), options).description;
 }
 
 Model::Model(const std::string& source, const ModelOptions& options) {
   validate(options);
   Device device = open_device(options);  // First, so that a missing GPU is not found only after a long download.
-  engine_ = std::make_shared<const Engine>(import_network(source, options), std::move(device), options);
+  engine_ = std::make_shared<const Engine>(load_network(source, options), std::move(device), options);
 }
 
 const Description& Model::description() const { return engine_->description(); }

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "engine/devices.h"
+#include "vision/heads/head.h"
 
 namespace lobula {
 namespace {
@@ -36,9 +37,9 @@ void validate(const ModelOptions& options) {
   const std::string& device = options.device;
   if (device != "auto" && device != "cpu" && device != "reference" && !gpu_index(device))
     fail<InputError>("there is no device '{}'; use auto, cpu, cuda, cuda:N, cuda:N@sm_XY or reference", device);
-  if (const auto heads = head_names(); !options.head.empty() && std::ranges::count(heads, options.head) == 0) {
+  if (!options.head.empty() && find_head(options.head) == nullptr) {
     std::string list;
-    for (const std::string& head : heads) list += (list.empty() ? "" : ", ") + head;
+    for (const std::string& head : head_names()) list += (list.empty() ? "" : ", ") + head;
     fail<InputError>("there is no head '{}'; use one of {}", options.head, list);
   }
   require_within("the number of threads", options.threads, 0, limits::kThreads);

@@ -12,6 +12,7 @@
 #include "graph/ops/gather.h"
 #include "graph/ops/letterbox.h"
 #include "graph/ops/map.h"
+#include "graph/ops/masks.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/reductions.h"
@@ -77,7 +78,7 @@ Shape unfolded_shape(Shape shape, std::int64_t copies, std::size_t rank) {
 Forms forms_of(const Node& node, std::int64_t copies) {
   const Op& op = node.op;
   const Shape& shape = node.outputs[0]->shape;
-  if (op.is<Conv, Pool, Attention, Letterbox, DecodeBoxes, Nms>()) return {op};
+  if (op.is<Conv, Pool, Attention, Letterbox, DecodeBoxes, Masks, Nms>()) return {op};
   if (op.is<Map, MatMul>()) return {op, op};
   if (op.is<Reshape>()) return {Reshape{stacked_shape(shape, copies)}};
   if (op.is<Expand>())

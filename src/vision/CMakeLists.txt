@@ -3,6 +3,9 @@ lobula_add_layer_sources()
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET GLOBAL libjpeg libpng libwebp libwebpdemux libexif)
 target_link_libraries(lobula PRIVATE PkgConfig::CODECS)
 
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-cpp)
+target_link_libraries(lobula PRIVATE PkgConfig::YAML)
+
 find_path(STB_INCLUDE_DIR stb/stb_truetype.h REQUIRED)
 target_include_directories(lobula SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 

@@ -110,6 +110,27 @@ TEST_F(CommandLine, RunPrintsJson) {
   EXPECT_EQ(Json::parse(on_cpu({"run", "colours.onnx", awkward, "--json"}).out)["image"], "a \"b\"\n{}\uFFFD.png");
 }
 
+TEST_F(CommandLine, ADescriptionMakesAMapWhichIsPrintedAndSaved) {
+  const Network bare{.opset = 13,
+                     .inputs = {{"x", DataType::Float32, {1, 3, 64, 128}}},
+                     .outputs = {{"y", DataType::Float32, {1, 3, 64, 128}}},
+                     .nodes = {{"Relu", "", {"x"}, {"y"}}}};
+  write_file(at("bare.onnx"), to_onnx(bare));
+  write_picture(at("blue.png"), one_object(1, 2));
+  expect_refusal({"run", "bare.onnx", "blue.png"}, 1, {"--head semantic"});
+  expect_words(on_cpu({"inspect", "bare.onnx"}).out, {"# head: semantic"});
+  write_file(at("map.yaml"), on_cpu({"inspect", "bare.onnx", "--head", "semantic", "--yaml"}).out);
+
+  const Json json = Json::parse(on_cpu({"run", "map.yaml", "blue.png", "--json", "--tile", "--out", "out"}).out);
+  EXPECT_EQ(json["results"].at(1)["class_id"], 2);
+  EXPECT_EQ(json["results"].at(1)["mask_area"], 256);
+  EXPECT_EQ(json["results"].at(1)["mask_rle"]["size"], Json::parse("[64, 128]"));
+  const Picture classes(read_picture(at("out/blue-classes.png")), PixelFormat::Grey);
+  EXPECT_EQ(classes.row(16)[15], 0);
+  EXPECT_EQ(classes.row(16)[16], 2);
+  expect_words(on_cpu({"run", "map.yaml", "blue.png"}).out, {"96.9%", "3.1%"});
+}
+
 TEST_F(CommandLine, AutoSaysWhyItTookItsDevice) {
   const Outcome outcome = lobula({"run", "colours.onnx", "red.png"});
   EXPECT_EQ(outcome.status, 0);
@@ -189,7 +210,7 @@ TEST_F(CommandLine, InspectAndDoctorDescribe) {
   EXPECT_EQ(doctor.status, 0);
   expect_words(doctor.out, {"processor", "driver", "NVRTC", "--device auto"});
   EXPECT_EQ(lobula({"--version"}).out, "lobula " + std::string(version()) + "\n");
-  expect_words(lobula({"run", "--help"}).out, {"--conf", "yolov5|yolov8|detr"});
+  expect_words(lobula({"run", "--help"}).out, {"--conf", "--tile", "yolov8-pose"});
 }
 
 TEST_F(CommandLine, WrongUsageExitsWith2) {
@@ -208,7 +229,9 @@ TEST_F(CommandLine, WrongUsageExitsWith2) {
                                                                                  {"--device", "gpu", "cuda:N"},
                                                                                  {"--precision", "int4", "fp16"},
                                                                                  {"--size", "640x", "WIDTHxHEIGHT"},
-                                                                                 {"--head", "ssd", "yolov5, yolov8"}})
+                                                                                 {"--tile-overlap", "1", "overlap"},
+                                                                                 {"--pad", "some", "minimal"},
+                                                                                 {"--head", "sdd", "yolov5, "}})
     expect_refusal({"run", "colours.onnx", "red.png", flag, value}, 2, {word});
 }
 

@@ -1,8 +1,10 @@
-// Real detectors against the results that ONNX Runtime and OpenCV gave.
+// Real models against the results that ONNX Runtime and OpenCV gave.
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <numbers>
 
 #include "backend/cuda/backend.h"
+#include "base/files.h"
 #include "import/import.h"
 #include "support/detectors.h"
 #include "support/files.h"
@@ -21,10 +23,60 @@ Tolerance tolerance_for(Precision precision) {
   return precision == Precision::Fp16 ? Tolerance{2, 0.02F} : Tolerance{1, 0.01F};
 }
 
+/// The pixels of COCO's compressed run-length encoding.
+Mask decode_rle(const nlohmann::json& rle) {
+  Mask mask{0, 0, rle["size"][1], rle["size"][0]};
+  mask.pixels.resize(static_cast<std::size_t>(mask.width) * mask.height);
+  std::vector<std::int64_t> runs;
+  std::int64_t run = 0;
+  std::int64_t at = 0;
+  int shift = 0;
+  for (const char letter : rle["counts"].get<std::string>()) {
+    const std::int64_t bits = letter - '0';
+    run |= (bits & 31) << shift;
+    shift += 5;
+    if ((bits & 32) != 0) continue;
+    if ((bits & 16) != 0) run -= std::int64_t{1} << shift;
+    runs.push_back(run + (runs.size() > 2 ? runs[runs.size() - 2] : 0));
+    for (std::int64_t i = at; runs.size() % 2 == 0 && i < at + runs.back(); ++i)
+      mask.pixels[i % mask.height * mask.width + i / mask.height] = 1;
+    at += runs.back();
+    run = shift = 0;
+  }
+  return mask;
+}
+
+double mask_iou(const Mask& a, const Mask& b) {
+  std::int64_t both = 0;
+  for (int y = a.top; y < a.top + a.height; ++y)
+    for (int x = a.left; x < a.left + a.width; ++x) both += a.contains(x, y) && b.contains(x, y) ? 1 : 0;
+  return static_cast<double>(both) / static_cast<double>(a.area() + b.area() - both);
+}
+
 bool matches(const Detection& a, const Detection& b, Tolerance tolerance) {
   const auto near = [&](float x, float y) { return std::abs(x - y) <= tolerance.box; };
-  return a.class_id == b.class_id && a.name == b.name && std::abs(a.score - b.score) <= tolerance.score &&
-         std::ranges::equal(a.box, b.box, near);
+  const auto same_point = [&](const Keypoint& p, const Keypoint& q) {
+    return near(p.x, q.x) && near(p.y, q.y) && std::abs(p.score.value_or(-1) - q.score.value_or(-1)) <= tolerance.score;
+  };
+  if (a.class_id != b.class_id || a.name != b.name || std::abs(a.score - b.score) > tolerance.score) return false;
+  if (a.xywhr && b.xywhr) {
+    const auto same_corner = [&](const auto& p, const auto& q) { return std::ranges::equal(p, q, near); };
+    return a.xywhr->angle >= 0 && a.xywhr->angle < std::numbers::pi / 2 &&
+           std::ranges::is_permutation(a.xywhr->corners(), b.xywhr->corners(), same_corner);
+  }
+  return std::ranges::equal(a.box, b.box, near) && std::ranges::equal(a.keypoints, b.keypoints, same_point) &&
+         a.mask.has_value() == b.mask.has_value() && (!a.mask || !b.mask || mask_iou(*a.mask, *b.mask) >= 0.95);
+}
+
+Detection expected_object(const nlohmann::json& one) {
+  Detection object{one["class_id"], one["name"], one["score"], one.value("box", std::array<float, 4>{})};
+  for (const auto& point : one.value("keypoints", nlohmann::json::array()))
+    object.keypoints.push_back(
+        {point[0], point[1], point.size() > 2 ? std::optional(point[2].get<float>()) : std::nullopt});
+  if (const auto box = one.find("xywhr"); box != one.end())
+    object.xywhr = {box->at(0), box->at(1), box->at(2), box->at(3), box->at(4)};
+  if (one.contains("mask_rle")) object.mask = decode_rle(one["mask_rle"]);
+  return object;
 }
 
 std::string text_of(const Detection& detection) {
@@ -60,8 +112,7 @@ void expect_zoo_results(const std::string& name, const ModelOptions& options) {
     EXPECT_EQ(result.width, image["width"].get<int>());
     EXPECT_EQ(result.height, image["height"].get<int>());
     std::vector<Detection> expected;
-    for (const auto& one : image["results"])
-      expected.push_back({one["class_id"], one["name"], one["score"], one["box"]});
+    for (const auto& one : image["results"]) expected.push_back(expected_object(one));
     expect_same_objects(result.detections, expected, conf, tolerance_for(options.precision));
     if (options.device == "reference") break;  // Plain loops take seconds for each picture.
   }
@@ -83,20 +134,65 @@ TEST_P(Zoo, Yolov5nFindsTheExpectedObjects) { expect_zoo_results("yolov5n-fp16",
 class ZooRuns : public Zoo {};
 INSTANTIATE_TEST_SUITE_P(On, ZooRuns, testing::ValuesIn(fast_targets()), testing::PrintToStringParamName());
 
+TEST_P(ZooRuns, PoseFindsTheExpectedKeypoints) { expect_zoo_results("yolov8n-pose", options()); }
+
+TEST_P(ZooRuns, SegmentationFindsTheExpectedMasks) { expect_zoo_results("yolov8n-seg", options()); }
+
+TEST_P(ZooRuns, ObbFindsTheExpectedVehicles) { expect_zoo_results("yolo26n-obb", options()); }
+
+TEST_P(ZooRuns, YunetFindsTheExpectedFaces) { expect_zoo_results("yunet_s_dynamic", options()); }
+
+TEST_P(ZooRuns, UltraFaceAsksForItsHeadThenFindsTheExpectedFaces) {
+  const std::string name = "RFB-640-masked_face-v2";
+  EXPECT_EQ(describe(model_path(name)).fitting_heads, (std::vector<std::string>{"ssd", "boxes-scores"}));
+  const ScratchFolder folder;
+  ModelOptions named = options();
+  named.head = "ssd";
+  write_file(named.labels = folder / "labels.txt", "background\nface\nmasked_face\n");
+  expect_zoo_results(name, named);
+}
+
+TEST_P(ZooRuns, TheClassifierGivesTheExpectedScores) {
+  const auto file = nlohmann::json::parse(std::ifstream(zoo() / "onnx/expected/yolo26n-cls.json"));
+  const Model model(model_path("yolo26n-cls"), options());
+  ASSERT_FALSE(file["images"].empty());
+  for (const auto& image : file["images"]) {
+    // Classes of nearly one score may change places, so the scores are compared by class and by rank.
+    const std::vector<ClassScore> classes = model.run(photo(image["image"]), {.top = 1000}).classes;
+    const float tolerance = tolerance_for(options().precision).score;
+    for (std::size_t rank = 0; const auto& one : image["results"]) {
+      const auto found = std::ranges::find(classes, one["class_id"].get<int>(), &ClassScore::class_id);
+      ASSERT_NE(found, classes.end());
+      EXPECT_EQ(found->name, one["name"]);
+      EXPECT_NEAR(found->score, one["score"].get<float>(), tolerance);
+      EXPECT_NEAR(classes[rank++].score, one["score"].get<float>(), tolerance);
+    }
+  }
+}
+
 TEST_P(ZooRuns, EachPictureOfABatchEqualsItsRunAlone) {
-  const std::array pictures{photo("dog.jpg"), photo("bus.jpg"), photo("zidane.jpg")};
+  const Picture aerial = photo("aerial.jpg");
+  const std::array pictures{photo("bus.jpg"), Picture(640, 480), photo("zidane.jpg"),
+                            Picture({aerial.row(700), 1024, 800, aerial.pitch()}, PixelFormat::Bgr)};
   // Another batch may choose other kernels, which add in another order.
   const Tolerance tolerance = is_fp16() ? Tolerance{0.5F, 0.005F} : Tolerance{0.01F, 0.0001F};
-  for (const char* name : {"yolo11n", "yolov5n-fp16"}) {
+  for (const char* name : {"yolo11n", "yolov8n-pose", "yolov8n-seg", "yolo26n-obb", "yolo26n-cls", "yunet_s_dynamic"}) {
     SCOPED_TRACE(name);
     const Model model(model_path(name), options());
     const std::vector<Result> together = model.run(std::vector<PictureView>(pictures.begin(), pictures.end()));
     ASSERT_EQ(together.size(), pictures.size());
+    EXPECT_TRUE(together[1].detections.empty());
+    std::size_t results = 0;
     for (std::size_t i = 0; i < pictures.size(); ++i) {
       const Result alone = model.run(pictures.at(i));
-      EXPECT_GE(alone.detections.size(), 2);
-      expect_same_objects(together[i].detections, alone.detections, 0.25F, tolerance);
+      results += alone.detections.size() + alone.classes.size();
+      expect_same_objects(together[i].detections, alone.detections, model.description().head.value_or(HeadInfo{}).conf,
+                          tolerance);
+      ASSERT_EQ(together[i].classes.size(), alone.classes.size());
+      for (std::size_t rank = 0; rank < alone.classes.size(); ++rank)
+        EXPECT_NEAR(together[i].classes[rank].score, alone.classes[rank].score, tolerance.score);
     }
+    EXPECT_GE(results, 3);
   }
 }
 

@@ -111,10 +111,12 @@ TEST(Heads, AreNeverGuessed) {
                  {"1x7x8", "--head yolov5 or --head yolov8"});
   expect_no_head(describe_output({1, 7, 42}, {}), {"--head yolov8"});  // It could be a pose model.
   expect_no_head(describe_output({1, 42, 8}, {{"names", kThreeNames}}), {"--head yolov5"});  // It could be YOLOX.
-  expect_no_head(describe_output({1, 1000}, {}), {"no head", "1x1000"});
-  expect_no_head(describe_output({1, 7, 42}, {{"names", kThreeNames}, {"task", "obb"}}), {"'obb'"});
-  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}, {"end2end", "True"}}), {"1x126x6"});
-  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}, {"args", "{'nms': True}"}}), {"1x126x6"});
+  expect_no_head(describe_output({1, 1000}, {}), {"1x1000", "--head yolov8-cls or --head classifier"});
+  expect_no_head(describe_output({1, 3, 5, 7}, {}), {"no head", "1x3x5x7"});
+  expect_no_head(describe_output({1, 7, 42}, {{"names", kThreeNames}, {"task", "depth"}}), {"'depth'"});
+  expect_no_head(describe_output({1, 126, 6}, {{"names", "['a']"}}), {"--head yolov5 or --head yolo26"});
+  EXPECT_EQ(head_of(describe_output({1, 126, 6}, {{"names", "['a']"}, {"stride", "32"}})), "yolov5");
+  EXPECT_EQ(head_of(describe_output({1, 126, 6}, {{"names", "['a']"}, {"args", "{'nms': True}"}})), "yolo26");
   EXPECT_EQ(head_of(describe_output({1, 7, 42}, {}, {.head = "yolov8"})), "yolov8");
 }
 
@@ -155,6 +157,17 @@ TEST(Heads, PlacePicturesAsTheirTrainingDid) {
   EXPECT_EQ(place(1280, 722), (std::array{0, 139, 640, 361}));
   EXPECT_EQ(place(1280, 721), (std::array{0, 140, 640, 360}));  // 360.5 rounds to even.
   EXPECT_EQ(place(81, 108), (std::array{80, 0, 480, 640}));
+}
+
+TEST(Heads, PadMinimallyWhereTheSizeIsOpen) {
+  const Network network = any_size_network({{"names", kThreeNames}, {"imgsz", "640"}});
+  const ModelOptions minimal{.device = "cpu", .padding = Padding::Minimal};
+  const Description description = describe_network(network, minimal).description;
+  EXPECT_EQ(place({0, 0, 810, 1080}, description).input, (Size{480, 640}));
+  const Placement wide = place({0, 0, 1920, 1080}, description);
+  EXPECT_EQ(wide.input, (Size{640, 384}));
+  EXPECT_EQ(wide.down.offset, 12);
+  expect_error<InputError>([&] { describe_network(colour_detector(), minimal); }, {"fixed", "--pad"});
 }
 
 TEST(Heads, Yolov5MultipliesByObjectness) {

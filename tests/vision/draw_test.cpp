@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "lobula/error.h"
 #include "vision/drawing/text.h"
 
 namespace lobula {
@@ -48,6 +49,32 @@ TEST(Draw, KeepsAnyBoxAndAnyNameInsideThePicture) {
                                     {1 << 30, "\xff\xfe", 1, {9, 9, -9, -9}}};
   EXPECT_NE(colour_at(draw(Picture(1, 1), {1, 1, wild}), 0, 0), 0);
   EXPECT_TRUE(has_lettering(drawn(wild), 0, 16));
+}
+
+TEST(Draw, ShowsMasksTurnedBoxesAndVisibleKeypoints) {
+  Detection object{3, "", 1, {0, 0, 200, 100}};
+  object.mask = {20, 40, 3, 3, {0, 1, 1, 1, 1, 1, 1, 1, 1}};
+  object.xywhr = {100, 60, 40, 20, std::atan2(3.0F, 4.0F)};
+  object.keypoints.resize(17, {170, 80, 0.1F});
+  object.keypoints[5] = {150, 30, 0.9F};
+  object.keypoints[7] = {150, 70, 0.9F};
+  object.keypoints[0] = {NAN, 1e30F, 1};
+  const Picture picture = drawn({object});
+  for (const auto& [x, y] : {std::pair{21, 41}, {116, 72}, {110, 80}, {150, 50}})
+    EXPECT_NE(colour_at(picture, x, y), 0);
+  for (const auto& [x, y] : {std::pair{20, 40}, {100, 60}, {170, 80}, {160, 75}})
+    EXPECT_EQ(colour_at(picture, x, y), 0);
+}
+
+TEST(Draw, ShowsClassesAndMaps) {
+  const Picture black(200, 100);
+  EXPECT_TRUE(has_lettering(draw(black, {.classes = {{1, "cat", 0.5F}, {2, "dog", 0.2F}}}), 16, 32));
+  const Picture tinted = draw(Picture(2, 1), {.class_map = {0, 1}});
+  EXPECT_NE(colour_at(tinted, 0, 0), colour_at(tinted, 1, 0));
+  const Picture cut_out = draw(Picture(2, 1), {.matte = {0, 1}});
+  EXPECT_EQ(colour_at(cut_out, 0, 0), 0x00b140);
+  EXPECT_EQ(colour_at(cut_out, 1, 0), 0);
+  EXPECT_THROW(draw(black, {.matte = {0, 1}}), InputError);
 }
 
 TEST(Draw, ReadsNamesAsUtf8) {

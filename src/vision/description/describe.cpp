@@ -110,7 +110,11 @@ HeadChoice choose_head(const Network& network, const DescribedNetwork& described
   if (std::string problem = input_problem(network, described); !problem.empty()) return {.problem = problem};
   const std::int64_t batch = described.input_shapes[find_picture_input(network).value().index][0];
   const Evidence evidence{described.graph.value().outputs(), batch, described.description.size.value(), metadata};
-  return named != nullptr ? check_head(*named, evidence) : recognise_head(evidence);
+  if (named == nullptr) return recognise_head(evidence);
+  HeadChoice choice = check_head(*named, evidence);
+  if (const std::string flags = choice.head == nullptr ? fitting_head_flags(evidence) : ""; !flags.empty())
+    choice.problem += fmt::format(" ({})", flags);
+  return choice;
 }
 
 /// The head of a model that states no size, if a trial at a common one leaves no doubt.
@@ -159,6 +163,9 @@ HeadInfo describe_head(const Network& network, const Metadata& metadata, const H
                 .max_detections = std::min(metadata.max_detections.value_or(limits::kDetections), layout.candidates),
                 .keypoints = layout.keypoints,
                 .stride = stride > 0 ? stride : kUsualStride};
+  if (info.preprocessing.resize == Preprocessing::Resize::Crop && (head.task == "semantic" || head.task == "matte"))
+    fail<ModelError>("{}: its map must cover the whole picture, so resize cannot be crop; use stretch or letterbox",
+                     network.source);
   if (info.preprocessing.padding == Padding::Minimal) {
     if (!open)
       fail<InputError>(

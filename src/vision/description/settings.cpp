@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "vision/heads/head.h"
 
 namespace lobula {
 namespace {
@@ -47,9 +48,9 @@ std::array<float, 3> to_channels(const Literal& value, float lowest) {
 }
 
 void read_head(const Literal& value, Metadata& metadata) {
-  if (const std::vector<std::string> names = head_names(); std::ranges::count(names, value.text) == 0) {
+  if (find_head(value.text) == nullptr) {
     std::string list;
-    for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+    for (const std::string& name : head_names()) list += (list.empty() ? "" : ", ") + name;
     fail<ModelError>("there is no head '{:.40}'; use one of {}", value.text, list);
   }
   metadata.head = value.text;

@@ -5,14 +5,17 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <vector>
 
+#include "base/fail.h"
+#include "vision/drawing/shapes.h"
 #include "vision/drawing/text.h"
 
 namespace lobula {
 namespace {
 
-using Colour = std::array<std::uint8_t, 3>;
+constexpr std::size_t kMostLabels = 40;  // More would hide the picture, so a list counts each class.
 
 /// In pixels. `right` and `bottom` are the first that lie outside.
 struct Rectangle {
@@ -25,16 +28,6 @@ struct Rectangle {
     return left < other.right && other.left < right && top < other.bottom && other.top < bottom;
   }
 };
-
-/// Hues a golden section of the circle apart, so that classes with close numbers differ most.
-Colour class_colour(int class_id) {
-  const double hue = 6 * std::fmod(0.58 + 0.6180339887 * static_cast<unsigned>(class_id), 1.0);
-  const auto channel = [hue](double offset) {
-    const double sector = std::fmod(offset + hue, 6.0);
-    return static_cast<std::uint8_t>(245 - 215 * std::clamp(std::min(sector, 4 - sector), 0.0, 1.0));
-  };
-  return {channel(5), channel(3), channel(1)};
-}
 
 /// Black or white, whichever reads better on the background.
 int ink_level(const Colour& background) {
@@ -88,6 +81,60 @@ void paint_label(Picture& canvas, const Rectangle& place, const Picture& text, c
   }
 }
 
+/// Lines of text with their classes' colours.
+using Legend = std::vector<std::pair<std::string, int>>;
+
+/// Down from the top left corner, as far as there is room.
+void paint_legend(Picture& canvas, const Legend& legend, int text_height) {
+  int top = 0;
+  for (const auto& [line, class_id] : legend) {
+    if (top + text_height > canvas.height()) break;
+    const Picture text = render_text(line, text_height, canvas.width());
+    paint_label(canvas, {0, top, text.width(), top + text.height()}, text, class_colour(class_id));
+    top += text_height;
+  }
+}
+
+Legend legend_of(const Result& result) {
+  Legend legend;
+  for (const auto& [id, name, score] : result.classes)
+    legend.emplace_back(
+        result.class_map.empty() ? fmt::format("{} {:.2f}", name, score) : fmt::format("{} {:.0f}%", name, 100 * score),
+        id);
+  if (result.detections.size() <= kMostLabels) return legend;
+  std::map<std::pair<int, std::string>, int> counts;
+  for (const Detection& found : result.detections) ++counts[{found.class_id, found.name}];
+  for (const auto& [kind, count] : counts) legend.emplace_back(fmt::format("{} x {}", count, kind.second), kind.first);
+  return legend;
+}
+
+void paint_maps(Picture& canvas, const Result& result) {
+  const auto is_there = [&](std::size_t pixels) {
+    if (pixels != 0 && pixels != static_cast<std::size_t>(canvas.width()) * canvas.height())
+      fail<InputError>("a map of {} pixels cannot be drawn on a {}x{} picture; give the picture that it was made from",
+                       pixels, canvas.width(), canvas.height());
+    return pixels != 0;
+  };
+  if (is_there(result.class_map.size())) paint_class_map(canvas, result.class_map);
+  if (is_there(result.matte.size())) paint_matte(canvas, result.matte);
+  // The best object's mask lies over the others.
+  for (auto found = result.detections.rbegin(); found != result.detections.rend(); ++found)
+    if (const std::optional<Mask>& mask = found->mask) paint_mask(canvas, *mask, class_colour(found->class_id));
+}
+
+void paint_object(Picture& canvas, const Detection& found, int thickness) {
+  const Colour colour = class_colour(found.class_id);
+  const auto width = static_cast<float>(thickness);
+  if (found.xywhr) {
+    const auto corners = found.xywhr->corners();
+    for (std::size_t i = 0; i < 4; ++i)
+      paint_line(canvas, corners.at(i), corners.at((i + 1) % 4), 0.7F * width, colour);
+  } else {
+    outline(canvas, covered_pixels(found.box, canvas), thickness, colour);
+  }
+  paint_keypoints(canvas, found.keypoints, width);
+}
+
 }  // namespace
 
 Picture draw(const PictureView& picture, const Result& result) {
@@ -97,11 +144,13 @@ Picture draw(const PictureView& picture, const Result& result) {
   const int thickness = std::max(2, extent / 300);
   const int text_height = std::min(std::max(16, extent / 36), canvas.height());
 
+  paint_maps(canvas, result);
   std::vector<Picture> texts;
   std::vector<Rectangle> places;
   for (const Detection& detection : result.detections) {
+    paint_object(canvas, detection, thickness);
+    if (result.detections.size() > kMostLabels) continue;
     const Rectangle box = covered_pixels(detection.box, canvas);
-    outline(canvas, box, thickness, class_colour(detection.class_id));
     const std::string label = fmt::format("{} {:.2f}", detection.name, detection.score);
     texts.push_back(render_text(label, text_height, canvas.width()));
     places.push_back(place_label(canvas, texts.back(), box, places));
@@ -109,6 +158,7 @@ Picture draw(const PictureView& picture, const Result& result) {
   // Labels lie over all boxes, and the best detection's over all others.
   for (std::size_t i = texts.size(); i-- > 0;)
     paint_label(canvas, places[i], texts[i], class_colour(result.detections[i].class_id));
+  paint_legend(canvas, legend_of(result), text_height);
   return canvas;
 }
 

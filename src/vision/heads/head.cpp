@@ -32,6 +32,23 @@ const HeadChoice* only(const std::vector<HeadChoice>& choices, bool (*test)(cons
   return std::ranges::count_if(choices, test) == 1 ? &*std::ranges::find_if(choices, test) : nullptr;
 }
 
+/// Those of the model's task, if it names one.
+std::vector<const Head*> heads_for(const std::string& task) {
+  std::vector<const Head*> heads;
+  std::ranges::copy_if(all_heads(), std::back_inserter(heads),
+                       [&](const Head* head) { return task.empty() || head->task == task; });
+  return heads;
+}
+
+std::vector<HeadChoice> fitting_choices(const Evidence& evidence) {
+  std::vector<HeadChoice> fitting;
+  for (const Head* head : heads_for(evidence.metadata.task))
+    if (HeadChoice choice = check_head(*head, evidence); choice.head != nullptr) fitting.push_back(std::move(choice));
+  return fitting;
+}
+
+bool is_likely(const Layout& layout) { return layout.typical || layout.certain || !layout.needs.empty(); }
+
 }  // namespace
 
 Value* Evidence::find(std::string_view ending) const {
@@ -48,6 +65,9 @@ bool Evidence::has_shape(const Value* value, const Shape& shape) {
 HeadChoice check_head(const Head& head, const Evidence& evidence) {
   const std::optional<Layout> layout = measure(head, evidence);
   const std::int64_t labels = std::ssize(evidence.metadata.labels);
+  if (layout && !layout->needs.empty())
+    return {.problem = fmt::format("the head {} cannot read {} without {}, in a YAML description", head.name,
+                                   list_outputs(evidence), layout->needs)};
   if (layout && (labels > 0 && layout->classes > 0 ? layout->classes == labels : is_plausible(*layout)))
     return {&head, *layout};
   if (layout && is_plausible(*layout))
@@ -59,37 +79,42 @@ HeadChoice check_head(const Head& head, const Evidence& evidence) {
                                  head.outputs, list_outputs(evidence))};
 }
 
+std::string fitting_head_flags(const Evidence& evidence) {
+  std::string flags;
+  for (const HeadChoice& choice : fitting_choices(evidence))
+    flags += fmt::format("{}--head {}", flags.empty() ? "" : " or ", choice.head->name);
+  return flags;
+}
+
 HeadChoice recognise_head(const Evidence& evidence) {
   const std::string& task = evidence.metadata.task;
-  std::vector<const Head*> heads;
-  std::ranges::copy_if(all_heads(), std::back_inserter(heads),
-                       [&](const Head* head) { return task.empty() || head->task == task; });
+  const std::vector<const Head*> heads = heads_for(task);
   if (heads.empty()) return {.problem = fmt::format("its task is '{}', for which this release has no head", task)};
 
-  std::vector<HeadChoice> fitting;
-  HeadChoice doubt;
-  std::string advice;
-  for (const Head* head : heads) {
-    if (HeadChoice choice = check_head(*head, evidence); choice.head != nullptr) {
-      fitting.push_back(std::move(choice));
-      doubt.fitting.emplace_back(head->name);
-      advice += fmt::format("{}--head {}", advice.empty() ? "" : " or ", head->name);
-    }
-  }
+  const std::vector<HeadChoice> fitting = fitting_choices(evidence);
   if (const HeadChoice* sure = only(fitting, [](const HeadChoice& choice) { return choice.layout.certain; }))
     return *sure;
   // Only labels show that every channel is a class: without them, a pose model has a detector's shape.
   if (fitting.size() == 1 && fitting[0].layout.typical && !evidence.metadata.labels.empty()) return fitting[0];
-  if (!fitting.empty()) {
-    doubt.problem = fmt::format("its metadata and outputs ({}) leave its family in doubt; give {}, as fits the model",
-                                list_outputs(evidence), advice);
-    return doubt;
+
+  HeadChoice doubt;
+  for (const HeadChoice& choice : fitting) doubt.fitting.emplace_back(choice.head->name);
+  if (std::ranges::none_of(fitting, is_likely, &HeadChoice::layout)) {
+    // What stands in the way of the likely head is more use than a list of the unlikely.
+    for (const Head* head : heads) {
+      if (const auto layout = measure(*head, evidence); !layout || !is_likely(*layout)) continue;
+      doubt.problem = check_head(*head, evidence).problem;
+      if (!fitting.empty()) doubt.problem += fmt::format(" ({})", fitting_head_flags(evidence));
+      return doubt;
+    }
   }
-  for (const Head* head : heads)
-    if (const auto layout = measure(*head, evidence); layout && (layout->typical || layout->certain))
-      return check_head(*head, evidence);
-  return {.problem = fmt::format("no head of this release{} reads its outputs ({})",
-                                 task.empty() ? "" : fmt::format(" for the task '{}'", task), list_outputs(evidence))};
+  doubt.problem =
+      fitting.empty()
+          ? fmt::format("no head of this release{} reads its outputs ({})",
+                        task.empty() ? "" : fmt::format(" for the task '{}'", task), list_outputs(evidence))
+          : fmt::format("its metadata and outputs ({}) leave its family in doubt; give {}, as fits the model",
+                        list_outputs(evidence), fitting_head_flags(evidence));
+  return doubt;
 }
 
 }  // namespace lobula

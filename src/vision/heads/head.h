@@ -36,6 +36,7 @@ struct Layout {
   bool certain = false;         ///< No other family or task has such outputs, so no labels are needed to be sure.
   std::int64_t keypoints = 0;
   std::vector<std::string> labels;  ///< For a model that has none.
+  std::string needs;                ///< What a YAML description must add before the head can be used, and how.
 };
 
 /// What a head makes of the outputs, for n pictures. Positions are in pixels of the network's input. The pipeline
@@ -51,7 +52,7 @@ struct Decoded {
   Value* coefficients = nullptr;
 
   // The whole picture.
-  Value* class_scores = nullptr;  ///< [n, classes]
+  Value* class_scores = nullptr;  ///< [n, classes], or [n, best, 2] of the score and number of the best classes.
   Value* class_map = nullptr;     ///< Whole numbers [n, h, w], spanning the network's input.
   Value* matte = nullptr;         ///< [n, h, w], likewise.
 
@@ -104,7 +105,7 @@ struct Head {
 /// Every head of every family.
 std::span<const Head* const> all_heads();
 
-/// Null for a name that no head has.
+/// Also by the name of a family with the same outputs, such as yolo11-pose for yolov8-pose. Null for any other name.
 const Head* find_head(std::string_view name);
 
 struct HeadChoice {
@@ -116,6 +117,8 @@ struct HeadChoice {
 
 /// The given head, if the outputs fit it.
 HeadChoice check_head(const Head& head, const Evidence& evidence);
+/// Such as "--head ssd or --head boxes-scores", or "" if none fits.
+std::string fitting_head_flags(const Evidence& evidence);
 /// The head that the evidence leaves no doubt of.
 HeadChoice recognise_head(const Evidence& evidence);
 

@@ -7,6 +7,7 @@
 #include "graph/build.h"
 #include "graph/ops/detection.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/masks.h"
 #include "vision/description/inputs.h"
 #include "vision/heads/head.h"
 
@@ -37,16 +38,31 @@ Value* to_grey(Graph& graph, Value* rgb) {
 
 /// The rows of [n, candidates, k] that belong to the kept boxes.
 Value* take_kept(Graph& graph, Value* values, Value* kept) {
-  Value* numbers = cast(graph, slice(graph, kept, 2, kept->shape[2] - 1, 1), DataType::Int64);
+  Value* numbers = cast(graph, slice(graph, kept, 2, ops::Masks::kCandidateField, 1), DataType::Int64);
   return graph.add(ops::Gather{1},
                    {values, expand(graph, numbers, {kept->shape[0], kept->shape[1], values->shape[2]})});
 }
 
-void add_objects(Graph& graph, const Decoded& decoded, Value* thresholds, const HeadInfo& info) {
-  const Values kept = graph.add_node(ops::Nms{info.max_detections}, {decoded.candidates, thresholds});
+void add_objects(const Decoding& decoding, const Decoded& decoded, ops::Nms nms) {
+  Graph& graph = decoding.graph;
+  Value* candidates = decoded.candidates;
+  if (decoded.angles != nullptr) {
+    // Ultralytics' rule.
+    nms.overlap = ops::Nms::Overlap::ProbIou;
+    nms.greedy = false;
+    nms.inclusive_overlap = true;
+    candidates = concat(graph, {candidates, decoded.angles}, 2);
+  }
+  const Values kept = graph.add_node(nms, {candidates, decoding.thresholds});
   graph.add_output("detections", kept[kDetections]);
   graph.add_output("counts", kept[kCounts]);
   if (decoded.keypoints != nullptr) graph.add_output("keypoints", take_kept(graph, decoded.keypoints, kept[0]));
+  if (decoded.planes == nullptr) return;
+  const Evidence& evidence = decoding.evidence;
+  Value* table = graph.add_input("mask frames", {DataType::Int32, {evidence.batch, ops::Masks::kFrameWords}});
+  Values inputs{kept[kDetections], table, decoded.planes};
+  if (decoded.coefficients != nullptr) inputs.push_back(decoded.coefficients);
+  graph.add_output("masks", graph.add(ops::Masks{evidence.size.width, evidence.size.height}, inputs));
 }
 
 }  // namespace
@@ -87,8 +103,10 @@ void add_head(Graph& graph, const Description& description) {
   if (choice.head == nullptr) fail<ModelError>("at the size {}, {}", to_string(size), choice.problem);
 
   graph.name_new_nodes("postprocess");
-  const Decoded decoded = head.decode({graph, evidence, choice.layout, thresholds});
-  if (decoded.candidates != nullptr) add_objects(graph, decoded, thresholds, info);
+  const Decoding decoding{graph, evidence, choice.layout, thresholds};
+  const Decoded decoded = head.decode(decoding);
+  if (decoded.candidates != nullptr)
+    add_objects(decoding, decoded, {.capacity = info.max_detections, .across_classes = head.across_classes});
   if (decoded.class_scores != nullptr) graph.add_output("class scores", decoded.class_scores);
   if (decoded.class_map != nullptr) graph.add_output("class map", cast(graph, decoded.class_map, DataType::Int32));
   if (decoded.matte != nullptr) graph.add_output("matte", decoded.matte);

@@ -46,8 +46,11 @@ ops::Frame frame_for(const PictureView& picture, const Description& description)
 void set_slots(Execution& execution, std::int64_t room, std::span<const Slot> slots, const Description& description,
                const RunOptions& options);
 
+/// The input kMaskTable, which asks for a page of each slot's masks.
+Tensor mask_table(std::int64_t room, std::span<const Slot> slots, int page);
+
 /// Fetches what a run found in each slot, in pixels of the slot's whole picture. Per-pixel maps cover the slot's
-/// region.
+/// region. Masks that outgrow their page make it run again.
 std::vector<Result> read_results(Execution& execution, std::int64_t room, std::span<const Slot> slots,
                                  const Description& description, const RunOptions& options);
 

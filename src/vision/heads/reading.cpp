@@ -1,9 +1,12 @@
 // What comes down from the device for a batch, and the results made of it.
 #include <cmath>
+#include <cstring>
+#include <numbers>
 #include <numeric>
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "graph/ops/masks.h"
 #include "vision/heads/head.h"
 #include "vision/heads/pipeline.h"
 
@@ -20,6 +23,86 @@ std::vector<float> map_positions(const Span& span, int input, std::int64_t cells
   for (int i = 0; i < span.length; ++i)
     positions[i] = std::clamp((span.offset + (i + 0.5) * span.resized / span.length) * scale - 0.5, first, last);
   return positions;
+}
+
+/// Of a row of ops::Nms whose further field is an angle.
+OrientedBox oriented_box(std::span<const float> row, const Placement& placement) {
+  constexpr double kQuarter = std::numbers::pi / 2;
+  const auto& [input, across, down] = placement;
+  const double cos = std::cos(double{row[7]});
+  const double sin = std::sin(double{row[7]});
+  // Stretching turns a side and changes its length.
+  double width = std::abs(row[2] - row[0]) * std::hypot(cos / across.ratio, sin / down.ratio);
+  double height = std::abs(row[3] - row[1]) * std::hypot(sin / across.ratio, cos / down.ratio);
+  const double angle = std::atan2(sin / down.ratio, cos / across.ratio);
+  // The same box, a quarter turn on, has its sides swapped.
+  const double quarters = std::floor(angle / kQuarter);
+  if (std::lround(quarters) % 2 != 0) std::swap(width, height);
+  return {
+      across.to_picture((row[0] + row[2]) / 2), down.to_picture((row[1] + row[3]) / 2), static_cast<float>(width),
+      static_cast<float>(height),
+      std::min(static_cast<float>(angle - quarters * kQuarter), std::nextafter(static_cast<float>(kQuarter), 0.0F))};
+}
+
+std::array<float, 4> box_around(const OrientedBox& turned) {
+  std::array box{turned.x, turned.y, turned.x, turned.y};
+  for (const auto& [x, y] : turned.corners())
+    box = {std::min(box[0], x), std::min(box[1], y), std::max(box[2], x), std::max(box[3], y)};
+  return box;
+}
+
+/// `words` are in the order of ops::Masks.
+Mask unpack_mask(const ops::MaskRectangle& area, std::span<const std::uint32_t> words, const Placement& placement) {
+  static constexpr auto kBytes = [] {
+    std::array<std::array<std::uint8_t, 8>, 256> bytes{};
+    for (unsigned i = 0; i < 256 * 8; ++i) bytes.at(i / 8).at(i % 8) = (i / 8 >> i % 8) & 1U;
+    return bytes;
+  }();
+  Mask mask{placement.across.start + area.left, placement.down.start + area.top, area.width, area.height};
+  const std::size_t size = static_cast<std::size_t>(area.width) * area.height;
+  // Eight pixels go at once, and what passes the end of a row is overwritten by the next.
+  mask.pixels.resize(size + 8);
+  for (std::int64_t y = 0; y < area.height; ++y)
+    for (std::int64_t x = 0; x < area.width; x += 8)
+      std::memcpy(&mask.pixels[y * area.width + x], kBytes[words[x / 32 * area.height + y] >> x % 32 & 255U].data(), 8);
+  mask.pixels.resize(size);
+  return mask;
+}
+
+/// Gives each object its mask. Only the words that are in use come down.
+void read_masks(Execution& execution, std::int64_t room, std::span<const Slot> slots, std::int64_t most_objects,
+                std::span<Result> results) {
+  const std::int64_t page_words = ops::Masks{}.capacity;
+  const auto read = [&](std::size_t slot, std::int64_t first_word, std::span<std::byte> bytes) {
+    const std::size_t word = slot * (4 * most_objects + page_words) + first_word;
+    if (!bytes.empty()) execution.read_output(kDetails, word * sizeof(std::uint32_t), bytes);
+  };
+  std::vector<std::vector<ops::MaskRectangle>> areas(slots.size());
+  std::vector<std::vector<std::uint32_t>> words(slots.size());
+  std::int64_t longest = 0;
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    areas[slot].resize(results[slot].detections.size());
+    read(slot, 0, std::as_writable_bytes(std::span(areas[slot])));
+    std::int64_t count = 0;
+    for (const ops::MaskRectangle& area : areas[slot]) count += area.words();
+    words[slot].resize(count);
+    longest = std::max(longest, count);
+  }
+  for (int page = 0; page * page_words < longest; ++page) {
+    if (page > 0) {
+      execution.set_input(kMaskTable, mask_table(room, slots, page));
+      execution.run();
+    }
+    for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+      const auto rest = std::span(words[slot]).subspan(std::min(page * page_words, std::ssize(words[slot])));
+      read(slot, 4 * most_objects, std::as_writable_bytes(rest.first(std::min(page_words, std::ssize(rest)))));
+    }
+  }
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    std::span<const std::uint32_t> rest = words[slot];
+    for (std::size_t i = 0; i < areas[slot].size(); rest = rest.subspan(areas[slot][i++].words()))
+      results[slot].detections[i].mask = unpack_mask(areas[slot][i], rest, slots[slot].placement);
+  }
 }
 
 class Reader {
@@ -93,10 +176,11 @@ class Reader {
       const auto row = finite(share<float>(kDetections, slot).subspan(i * fields, fields));
       const int id = checked_class(row[5] + head_.first_class);
       Detection& found = result.detections.emplace_back(Detection{id, name_of(id), row[4]});
-      for (int side = 0; side < 4; ++side) {
-        const Span& span = side % 2 == 0 ? across : down;
-        found.box.at(side) = span.clip(span.to_picture(row[side]));
-      }
+      found.box = {across.to_picture(row[0]), down.to_picture(row[1]), across.to_picture(row[2]),
+                   down.to_picture(row[3])};
+      if (head_.task == "obb") found.box = box_around(found.xywhr.emplace(oriented_box(row, placement)));
+      for (int side = 0; side < 4; ++side)
+        found.box.at(side) = (side % 2 == 0 ? across : down).clip(found.box.at(side));
       if (info_.keypoints > 0) found.keypoints = read_keypoints(slot, i, placement);
     }
   }
@@ -113,15 +197,16 @@ class Reader {
   }
 
   void read_classes(std::size_t slot, Result& result) const {
-    const auto scores = finite(share<float>(0, slot));
-    std::vector<int> ids(scores.size());
-    std::iota(ids.begin(), ids.end(), 0);
-    const auto best = std::span(ids).first(std::min<std::size_t>(ids.size(), options_.top));
-    std::ranges::partial_sort(ids, ids.begin() + std::ssize(best), {},
-                              [&](int id) { return std::pair(-scores[id], id); });
+    const auto values = finite(share<float>(0, slot));
+    const bool numbered = outputs_[0].shape().size() == 3;
+    std::vector<std::pair<float, int>> ranking;  // The score is negated, so that the best sorts first.
+    for (int i = 0; i < std::ssize(values); i += numbered ? 2 : 1)
+      ranking.emplace_back(-values[i], numbered ? checked_class(values[i + 1]) : i);
+    const auto best = std::span(ranking).first(std::min<std::size_t>(ranking.size(), options_.top));
+    std::ranges::partial_sort(ranking, ranking.begin() + std::ssize(best));
     const float conf = options_.conf.value_or(info_.conf);
-    for (const int id : best)
-      if (conf == 0 || scores[id] > conf) result.classes.push_back({id, name_of(id), scores[id]});
+    for (const auto& [negated, id] : best)
+      if (conf == 0 || -negated > conf) result.classes.push_back({id, name_of(id), -negated});
   }
 
   void read_class_map(std::size_t slot, const Placement& placement, Result& result) const {
@@ -187,6 +272,8 @@ std::vector<Result> read_results(Execution& execution, std::int64_t room, std::s
   const Reader reader(execution, room, description, options);
   std::vector<Result> results;
   for (const Slot& slot : slots) results.push_back(reader.read(results.size(), slot.picture, slot.placement));
+  if (description.task == "segment")
+    read_masks(execution, room, slots, description.head.value().max_detections, results);
   return results;
 }
 

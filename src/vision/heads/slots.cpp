@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "graph/ops/masks.h"
 #include "vision/heads/pipeline.h"
 
 namespace lobula::pipeline {
@@ -72,6 +73,19 @@ ops::Frame frame_for(const PictureView& picture, const Description& description)
   return frame_for({picture, description});
 }
 
+Tensor mask_table(std::int64_t room, std::span<const Slot> slots, int page) {
+  const auto axis = [](const Span& span) {
+    return ops::MaskFrame::Axis{span.length, span.offset, span.resized, static_cast<float>(span.ratio)};
+  };
+  Tensor table(DataType::Int32, {room, ops::Masks::kFrameWords});
+  for (std::int64_t i = 0; i < room; ++i) {
+    ops::MaskFrame frame;
+    if (i < std::ssize(slots)) frame = {axis(slots[i].placement.across), axis(slots[i].placement.down), page};
+    std::memcpy(&table.bytes()[i * sizeof frame], &frame, sizeof frame);
+  }
+  return table;
+}
+
 void set_slots(Execution& execution, std::int64_t room, std::span<const Slot> slots, const Description& description,
                const RunOptions& options) {
   const HeadInfo& head = description.head.value();
@@ -83,6 +97,7 @@ void set_slots(Execution& execution, std::int64_t room, std::span<const Slot> sl
   }
   execution.set_input(kFrames, stage_frames(execution, room, slots));
   execution.set_input(kThresholds, thresholds);
+  if (description.task == "segment") execution.set_input(kMaskTable, mask_table(room, slots, 0));
 }
 
 }  // namespace lobula::pipeline

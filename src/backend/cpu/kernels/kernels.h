@@ -19,6 +19,9 @@ std::unique_ptr<Kernel> make_resample(const Step& step, Preparation& preparation
 std::unique_ptr<Kernel> make_letterbox(const Step& step, Preparation& preparation);
 std::unique_ptr<Kernel> make_decode_boxes(const Step& step, Preparation& preparation);
 
+/// Is offered every step, since its output is not Float32.
+std::unique_ptr<Kernel> make_masks(const Step& step, Preparation& preparation);
+
 /// Takes any step: it gathers the inputs into dense tensors, evaluates the operator, and scatters the results.
 std::unique_ptr<Kernel> make_by_definition(const Step& step, Preparation& preparation);
 

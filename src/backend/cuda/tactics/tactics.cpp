@@ -21,6 +21,7 @@ std::vector<Tactic> tactics_for(const Job& job) {
       {"Gather", gather_kernel},
       {"Letterbox", letterbox_kernel},
       {"Map", map_kernel},
+      {"Masks", masks_kernel},
       {"MatMul", matmul_kernel},
       {"Nms", nms_kernel},
       {"Normalize", normalize_kernel},

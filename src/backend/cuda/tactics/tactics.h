@@ -50,6 +50,7 @@ Kernel normalize_kernel(const Job& job);
 Kernel gather_kernel(const Job& job);
 Kernel resample_kernel(const Job& job);
 Kernel letterbox_kernel(const Job& job);
+Kernel masks_kernel(const Job& job);
 Kernel decode_boxes_kernel(const Job& job);
 Kernel nms_kernel(const Job& job);
 

@@ -1,0 +1,14 @@
+// A YAML description names a model's files, and says what the model itself does not.
+#pragma once
+
+#include <string>
+
+#include "graph/network.h"
+#include "lobula/options.h"
+
+namespace lobula {
+
+/// As import_network(), but the source may also be a description. Its settings then join the network's metadata.
+Network load_network(const std::string& source, const ModelOptions& options = {});
+
+}  // namespace lobula
