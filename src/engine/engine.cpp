@@ -27,7 +27,8 @@ Engine::Engine(Network network, Device device, ModelOptions options)
     : network_(std::move(network)),
       device_(std::move(device)),
       options_(std::move(options)),
-      described_(describe_network(network_, options_)) {}
+      described_(describe_network(network_, options_)),
+      varying_sizes_(has_varying_sizes(network_)) {}
 
 std::int64_t Engine::exported_batch() const {
   const std::vector<Shape>& shapes = described_.input_shapes;
@@ -45,8 +46,9 @@ const HeadInfo& Engine::require_head() const {
 
 std::shared_ptr<ExecutionPool> Engine::plan(const PlanKey& key) const {
   return plans_.get(key, [&] {
-    const bool at_hand = described_.graph && key.input_shapes == described_.input_shapes;
-    Graph graph = at_hand ? described_.graph->clone() : instantiate(network_, key.input_shapes);
+    const Sizes sizes = !key.with_head && varying_sizes_ ? Sizes::Report : Sizes::Omit;
+    const bool at_hand = described_.graph && key.input_shapes == described_.input_shapes && sizes == Sizes::Omit;
+    Graph graph = at_hand ? described_.graph->clone() : instantiate(network_, key.input_shapes, sizes);
     const CompileOptions options{
         .precision = device().precision == Precision::Fp16 ? DataType::Float16 : DataType::Float32,
         .tune = options_.tune,
@@ -127,8 +129,11 @@ NamedTensors Engine::run_network(const NamedTensors& inputs) const {
       execution.set_input(i, is_floating(tensor.type()) ? tensor.cast(DataType::Float32) : tensor);
     }
     execution.run();
-    for (std::size_t i = 0; i < network_.outputs.size(); ++i)
-      outputs[network_.outputs[i].name] = execution.output(i).cast(network_.outputs[i].type);
+    std::vector<Tensor> results(network_.outputs.size() + (varying_sizes_ ? 1 : 0));
+    for (std::size_t i = 0; i < results.size(); ++i) results[i] = execution.output(i);
+    if (varying_sizes_) results = cut_to_sizes(std::move(results));
+    for (std::size_t i = 0; i < results.size(); ++i)
+      outputs[network_.outputs[i].name] = results[i].cast(network_.outputs[i].type);
   });
   return outputs;
 }

@@ -38,6 +38,7 @@ class Engine {
   Device device_;
   ModelOptions options_;
   DescribedNetwork described_;
+  bool varying_sizes_;  ///< The bare network then reports its outputs' sizes.
   mutable PlanCache plans_;
 };
 

@@ -4,12 +4,15 @@
 #include <set>
 #include <unordered_map>
 
+#include "graph/ops/views.h"
 #include "import/context.h"
 #include "import/operators/table.h"
+#include "import/operators/varying.h"
 
 namespace lobula {
 namespace {
 
+using operators::Operand;
 using Names = std::set<std::string_view>;
 
 /// Leaves out the nodes that no output needs, and adds to `used` every name that the rest read.
@@ -34,7 +37,7 @@ bool is_known(const NetworkNode& node) {
 void refuse_unknown_operators(const std::vector<const NetworkNode*>& nodes) {
   std::map<std::string, std::vector<std::string_view>> unknown;
   for (const NetworkNode* node : nodes)
-    if (!is_known(*node))
+    if (!is_known(*node) && !node->attributes.contains(kInBranch))
       unknown[node->domain.empty() ? node->type : node->domain + "." + node->type].push_back(node->name);
   if (unknown.empty()) return;
 
@@ -51,31 +54,42 @@ class Instantiation {
  public:
   explicit Instantiation(const Network& network) : network_(network) {}
 
-  Graph run(const std::vector<Shape>& input_shapes) && {
+  Graph run(const std::vector<Shape>& input_shapes, Sizes sizes) && {
     const std::vector<const NetworkNode*> nodes = needed_nodes(network_, used_);
     refuse_unknown_operators(nodes);
     if (input_shapes.size() != network_.inputs.size())
       fail<ModelError>("the model has {} inputs, but {} were given", network_.inputs.size(), input_shapes.size());
     for (std::size_t i = 0; i < input_shapes.size(); ++i) add_input(network_.inputs[i], input_shapes[i]);
-    for (const NetworkNode* node : nodes)
-      in_context(fmt::format("node '{}' ({})", node->name, node->type), [&] { add_node(*node); });
-    for (const NetworkPort& output : network_.outputs) graph_.add_output(output.name, find(output.name));
+    for (const NetworkNode* node : nodes) try_node(*node);
+    for (const NetworkPort& output : network_.outputs)
+      graph_.add_output(output.name, find(output.name).zero_filled(graph_));
+    if (sizes == Sizes::Report) add_sizes_output();
     graph_.prune();
     return std::move(graph_);
   }
 
  private:
   void add_input(const NetworkPort& port, const Shape& shape) {
-    define(port.name, graph_.add_input(port.name, {operators::graph_type(port.type), shape}));
+    define(port.name, {graph_.add_input(port.name, {operators::graph_type(port.type), shape})});
+  }
+
+  /// What goes wrong in a branch counts only once its result is needed.
+  void try_node(const NetworkNode& node) {
+    try {
+      in_context(fmt::format("node '{}' ({})", node.name, node.type), [&] { add_node(node); });
+    } catch (const ModelError& error) {
+      if (!node.attributes.contains(kInBranch)) throw;
+      const auto failed =
+          std::ranges::find_if(node.inputs, [&](const std::string& name) { return failures_.contains(name); });
+      const std::string cause = failed != node.inputs.end() && node.type != "If" ? failures_.at(*failed) : error.what();
+      for (const std::string& output : node.outputs)
+        if (!output.empty()) failures_[output] = cause;
+    }
   }
 
   void add_node(const NetworkNode& node) {
-    Values inputs;
-    for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? nullptr : find(name));
-    graph_.name_new_nodes(node.name);
-    const operators::Call call(graph_, node, network_.opset, inputs);
-    const Values outputs = operators::table().at(node.type)(call);
-    call.refuse_unread_attributes();
+    if (!is_known(node)) fail<ModelError>("the operator is not supported; export the model without it");
+    const operators::Operands outputs = node.type == "If" ? take_branch(node) : expand_node(node);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (!used_.contains(node.outputs[i])) continue;
       if (i >= outputs.size())
@@ -84,32 +98,95 @@ class Instantiation {
     }
   }
 
-  /// An empty value is a constant, so that no kernel has to deal with one.
-  void define(const std::string& name, Value* value) {
-    operators::require_rank(value->rank());
-    values_[name] = element_count(value->shape) > 0 ? value : graph_.add_constant(Tensor(value->type, value->shape));
+  operators::Operands expand_node(const NetworkNode& node) {
+    operators::Operands inputs;
+    Values values;
+    for (const std::string& name : node.inputs)
+      values.push_back(inputs.emplace_back(name.empty() ? Operand{} : find(name)).value);
+    graph_.name_new_nodes(node.name);
+    const operators::Call call(graph_, node, network_.opset, values);
+    operators::Operands outputs = expander_.expand(call, std::move(inputs));
+    call.refuse_unread_attributes();
+    return outputs;
   }
 
-  Value* find(const std::string& name) {
+  operators::Operands take_branch(const NetworkNode& node) {
+    const std::size_t count = node.outputs.size();
+    if (node.inputs.size() != 1 + 2 * count)
+      fail<ModelError>("its branches do not fit its outputs; export the model again");
+    const std::optional<Tensor>& condition = find(node.inputs[0]).value->constant;
+    if (!condition || condition->size() != 1) return expand_node(node);
+    const Tensor holds = condition->cast(DataType::Bool);
+    operators::Operands outputs;
+    for (const std::string& name : std::span(node.inputs).subspan(holds.values<bool>()[0] ? 1 : 1 + count, count))
+      outputs.push_back(find(name));
+    return outputs;
+  }
+
+  void add_sizes_output() {
+    Value* always_all = graph_.add_constant(Tensor::from<std::int64_t>({1}, {-1}));
+    Values sizes;
+    for (const NetworkPort& output : network_.outputs) {
+      const Operand& operand = find(output.name);
+      for (int axis = 0; axis < operand.value->rank(); ++axis)
+        sizes.push_back(operand.counts.contains(axis) ? reshape(graph_, operand.counts.at(axis).live(), {1})
+                                                      : always_all);
+    }
+    graph_.add_output("sizes", sizes.empty() ? always_all : concat(graph_, sizes, 0));
+  }
+
+  /// An empty value is a constant, so that no kernel has to deal with one.
+  void define(const std::string& name, Operand operand) {
+    Value*& value = operand.value;
+    operators::require_rank(value->rank());
+    if (element_count(value->shape) == 0) value = graph_.add_constant(Tensor(value->type, value->shape));
+    values_[name] = std::move(operand);
+  }
+
+  const Operand& find(const std::string& name) {
+    if (failures_.contains(name)) throw ModelError(failures_.at(name));
     if (values_.contains(name)) return values_.at(name);
     if (!network_.weights.contains(name))
       fail<ModelError>(
           "'{}' is not an input, a weight or the output of a node; check the name, or export the model again", name);
     const Tensor& weight = network_.weights.at(name);
-    define(name, graph_.add_constant(weight.cast(operators::graph_type(weight.type()))));
+    define(name, {graph_.add_constant(weight.cast(operators::graph_type(weight.type())))});
     return values_.at(name);
   }
 
   const Network& network_;
   Names used_;
   Graph graph_;
-  std::unordered_map<std::string, Value*> values_;
+  operators::Expander expander_;
+  std::unordered_map<std::string, Operand> values_;
+  std::unordered_map<std::string, std::string> failures_;  ///< Why a value of a branch could not be made.
 };
 
 }  // namespace
 
-Graph instantiate(const Network& network, const std::vector<Shape>& input_shapes) {
-  return in_context(network.source, [&] { return Instantiation(network).run(input_shapes); });
+Graph instantiate(const Network& network, const std::vector<Shape>& input_shapes, Sizes sizes) {
+  return in_context(network.source, [&] { return Instantiation(network).run(input_shapes, sizes); });
+}
+
+bool has_varying_sizes(const Network& network) { return operators::any_size_may_vary(network); }
+
+std::vector<Tensor> cut_to_sizes(std::vector<Tensor> outputs) {
+  const Tensor list = outputs.back();
+  outputs.pop_back();
+  const auto sizes = list.values<std::int64_t>();
+  if (std::ranges::max(sizes) < 0) return outputs;
+  std::size_t axes = 0;
+  for (const Tensor& output : outputs) axes += output.shape().size();
+  if (sizes.size() != axes)
+    fail<InputError>(
+        "the size of an output depends on the data, so the model runs only at the batch that it was exported for; run "
+        "the inputs one batch at a time");
+
+  auto size = sizes.begin();
+  for (Tensor& output : outputs)
+    for (int axis = 0; axis < std::ssize(output.shape()); ++axis, ++size)
+      if (*size >= 0) output = Op(ops::Slice{axis, 0, *size}).evaluate({&output, 1})[0];
+  return outputs;
 }
 
 std::vector<std::string_view> supported_operators() {

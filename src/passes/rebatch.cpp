@@ -16,6 +16,8 @@
 #include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/reductions.h"
+#include "graph/ops/sampling.h"
+#include "graph/ops/selection.h"
 #include "graph/ops/views.h"
 
 namespace lobula {
@@ -79,6 +81,7 @@ Forms forms_of(const Node& node, std::int64_t copies) {
   const Op& op = node.op;
   const Shape& shape = node.outputs[0]->shape;
   if (op.is<Conv, Pool, Attention, Letterbox, DecodeBoxes, Masks, Nms>()) return {op};
+  if (op.is<TopK, FindTrue, InvertIndices, Sample>()) return {op};
   if (op.is<Map, MatMul>()) return {op, op};
   if (op.is<Reshape>()) return {Reshape{stacked_shape(shape, copies)}};
   if (op.is<Expand>())

@@ -2,12 +2,15 @@
 #include <cmath>
 #include <set>
 
+#include "backend/cpu/backend.h"
+#include "backend/cuda/backend.h"
 #include "backend/reference/backend.h"
 #include "base/dispatch.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "import/instantiate.h"
 #include "import/onnx/reader.h"
+#include "support/backends.h"
 #include "support/files.h"
 
 namespace lobula {
@@ -38,7 +41,8 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"convtranspose_3d", "windows of 3 dimensions"},
     {"training", "training mode"},
     {"maxpool_with_argmax", "its output 'z'"},
-    {"scatternd_", "the reduction"},
+    {"scatter", "the reduction"},
+    {"gridsample_volumetric", "sampling in 3 dimensions"},
     {"empty_set", "is empty"},
 });
 
@@ -85,29 +89,34 @@ void expect_close(const Tensor& actual, const Tensor& expected, double relative)
   }
 }
 
+/// One case, with some of its inputs as weights.
+struct Trial {
+  std::string name;
+  Graph graph;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> expected;
+  double tolerance = 0;
+};
+
 /// The inputs after the first `true_inputs` become weights.
-void run_case(const Backend& backend, const fs::path& folder, Network network, std::size_t true_inputs) {
-  SCOPED_TRACE(fmt::format("{} with {} true inputs on {}", folder.filename().string(), true_inputs, backend.name()));
+Trial make_trial(const fs::path& folder, Network network, std::size_t true_inputs) {
   std::vector<Tensor> inputs = read_tensors(folder, "input", network.inputs.size());
   for (; inputs.size() > true_inputs; inputs.pop_back(), network.inputs.pop_back())
     network.weights[network.inputs.back().name] = inputs.back();
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
-
-  const auto execution = backend.compile(instantiate(network, shapes), {.poison_memory = true})->new_execution();
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    execution->set_input(i, is_floating(inputs[i].type()) ? inputs[i].cast(DataType::Float32) : inputs[i]);
-  execution->run();
-  const std::vector<Tensor> expected = read_tensors(folder, "output", network.outputs.size());
+  for (Tensor& input : inputs)
+    if (is_floating(input.type())) input = input.cast(DataType::Float32);
   // The tolerances are those of ONNX's own runner.
   const bool bfloat16 =
       has(network.source, "to_BFLOAT16") || has(network.source, "bfloat16") || has(network.source, "bf16");
-  for (std::size_t i = 0; i < expected.size(); ++i)
-    expect_close(execution->output(i), expected[i], bfloat16 ? 0x1p-6 : 1e-3);
+  return {fmt::format("{} with {} true inputs", folder.filename().string(), true_inputs),
+          instantiate(network, shapes, Sizes::Report), inputs, read_tensors(folder, "output", network.outputs.size()),
+          bfloat16 ? 0x1p-6 : 1e-3};
 }
 
-/// Returns the operators that the case has shown to work.
-std::set<std::string> check_case(const Backend& backend, const fs::path& folder) {
+/// Returns the operators that the case covers.
+std::set<std::string> add_trials(const fs::path& folder, std::vector<Trial>& trials) {
   const Network network = read_onnx(folder / "model.onnx");
   const std::vector<std::string_view> claimed = supported_operators();
   std::set<std::string> used;
@@ -115,45 +124,98 @@ std::set<std::string> check_case(const Backend& backend, const fs::path& folder)
     if (!node.domain.empty() || !std::ranges::binary_search(claimed, node.type)) return {};
     used.insert(node.type);
   }
-  run_case(backend, folder, network, needs_only_constants(network) ? 0 : 1);
+  trials.push_back(make_trial(folder, network, needs_only_constants(network) ? 0 : 1));
   try {
-    if (network.inputs.size() > 1) run_case(backend, folder, network, network.inputs.size());
+    if (network.inputs.size() > 1) trials.push_back(make_trial(folder, network, network.inputs.size()));
   } catch (const ModelError& error) {
     if (!has(error.what(), "must be known at loading")) throw;
   }
   return used;
 }
 
-void check_all_cases(const Backend& backend) {
-  std::set<std::string> shown;
-  int passed = 0;
+std::vector<Trial> all_trials() {
+  std::vector<Trial> trials;
+  std::set<std::string> covered;
+  int taken = 0;
   int refused = 0;
   for (const fs::path& folder : std::set<fs::path>(fs::directory_iterator(cases_folder()), {})) {
     if (std::ranges::count(kSinceCorrected, folder.filename().string()) > 0) continue;
     try {
-      std::set<std::string> used = check_case(backend, folder);
-      passed += used.empty() ? 0 : 1;
-      shown.merge(used);
+      std::set<std::string> used = add_trials(folder, trials);
+      taken += used.empty() ? 0 : 1;
+      covered.merge(used);
     } catch (const Error& error) {
       const auto explains = [&](const Refusal& refusal) {
         return has(folder.filename().string(), refusal.name_part) && has(error.what(), refusal.reason);
       };
-      EXPECT_TRUE(std::ranges::any_of(kRefusals, explains))
-          << folder << " on " << backend.name() << ": " << error.what();
+      EXPECT_TRUE(std::ranges::any_of(kRefusals, explains)) << folder << ": " << error.what();
       ++refused;
     }
   }
-  // ONNX 1.12 has no cases for these. operator_test.cpp has.
-  shown.insert({"Gelu", "GroupNormalization", "LpNormalization", "Mish", "RMSNormalization", "Swish"});
+  // ONNX 1.12 has no cases for these. operator_test.cpp has, and plugin_test.cpp for TensorRT's.
+  covered.insert({"Gelu", "GroupNormalization", "LpNormalization", "Mish", "RMSNormalization", "Swish"});
   for (const std::string_view name : supported_operators())
-    EXPECT_TRUE(name.ends_with("_TRT") || shown.contains(std::string(name))) << name;
-  fmt::print("{}: {} cases ran and {} were refused\n", backend.name(), passed, refused);
+    EXPECT_TRUE(name.ends_with("_TRT") || covered.contains(std::string(name))) << name;
+  fmt::print("{} cases were taken and {} were refused\n", taken, refused);
+  return trials;
 }
 
-TEST(OnnxNodeTests, PassForEveryClaimedOperator) {
-  if (!fs::is_directory(cases_folder()))
-    GTEST_SKIP() << "no cases at " << cases_folder() << "; install libonnx-testdata or set LOBULA_ONNX_NODE_TESTS";
-  check_all_cases(*reference::open_backend());
+void append(Graph& whole, const Graph& part) {
+  std::map<const Value*, Value*> copies;
+  const auto copy_of = [&](const Value* value) {
+    return value->constant ? whole.add_constant(*value->constant) : copies.at(value);
+  };
+  for (const Port& input : part.inputs()) copies[input.value] = whole.add_input(input.name, *input.value);
+  for (const Node* node : part.nodes()) {
+    Values inputs(node->inputs.size());
+    std::ranges::transform(node->inputs, inputs.begin(), copy_of);
+    const Values outputs = whole.add_node(node->op, inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) copies[node->outputs[i]] = outputs[i];
+  }
+  for (const Port& output : part.outputs()) whole.add_output(output.name, copy_of(output.value));
+}
+
+/// As one graph, so that a GPU's kernels are compiled side by side.
+void run_together(const Backend& backend, std::span<const Trial> trials) {
+  SCOPED_TRACE("from " + trials[0].name);
+  Graph graph;
+  std::vector<Tensor> inputs;
+  for (const Trial& trial : trials) {
+    append(graph, trial.graph);
+    inputs.insert(inputs.end(), trial.inputs.begin(), trial.inputs.end());
+  }
+  std::vector<Tensor> outputs;
+  ASSERT_NO_THROW(outputs = test::run(backend, graph, inputs, {.poison_memory = true}));
+  auto next = outputs.begin();
+  for (const Trial& trial : trials) {
+    SCOPED_TRACE(trial.name);
+    const auto first = std::exchange(next, next + std::ssize(trial.graph.outputs()));
+    const std::vector<Tensor> own = cut_to_sizes({first, next});
+    for (std::size_t i = 0; i < own.size(); ++i) expect_close(own[i], trial.expected[i], trial.tolerance);
+  }
+}
+
+class OnnxNodeTests : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!fs::is_directory(cases_folder()))
+      GTEST_SKIP() << "no cases at " << cases_folder() << "; install libonnx-testdata or set LOBULA_ONNX_NODE_TESTS";
+  }
+
+  static void check_all_cases(const Backend& backend) {
+    constexpr std::size_t kTogether = 64;
+    const std::vector<Trial> trials = all_trials();
+    for (std::size_t first = 0; first < trials.size(); first += kTogether)
+      run_together(backend, std::span(trials).subspan(first, std::min(kTogether, trials.size() - first)));
+  }
+};
+
+TEST_F(OnnxNodeTests, PassOnTheReference) { check_all_cases(*reference::open_backend()); }
+TEST_F(OnnxNodeTests, PassOnTheCpu) { check_all_cases(*cpu::open_backend(1)); }
+
+TEST_F(OnnxNodeTests, PassWithCuda) {
+  LOBULA_NEEDS_GPU();
+  check_all_cases(*cuda::open_backend());
 }
 
 }  // namespace

@@ -29,6 +29,8 @@ std::unique_ptr<Kernel> prepare(const Step& step, Preparation& preparation) {
                             make_along_axis, make_resample, make_letterbox, make_decode_boxes})
       if (auto kernel = make(step, preparation)) return kernel;
   }
+  for (const auto make : {make_gather, make_nms})
+    if (auto kernel = make(step, preparation)) return kernel;
   return make_by_definition(step, preparation);
 }
 

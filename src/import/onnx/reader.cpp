@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "import/bfloat.h"
 #include "import/context.h"
+#include "import/instantiate.h"
 #include "import/onnx/element_type.h"
 #include "import/onnx/external_data.h"
 
@@ -92,7 +93,7 @@ Attribute read_attribute(const onnx::AttributeProto& proto, const Path& model) {
     case onnx::AttributeProto::INTS: return std::vector<std::int64_t>(proto.ints().begin(), proto.ints().end());
     case onnx::AttributeProto::FLOATS: return std::vector<float>(proto.floats().begin(), proto.floats().end());
     case onnx::AttributeProto::TENSOR: return read_tensor(proto.t(), model);
-    // Subgraphs and the like stay as empty text, which whatever reads them then refuses.
+    // Other subgraphs than those of If stay as empty text, which whatever reads them then refuses.
     default: return proto.s();
   }
 }
@@ -111,6 +112,45 @@ NetworkNode read_node(const onnx::NodeProto& proto, const Path& model) {
       node.attributes[attribute.name()] = read_attribute(attribute, model);
   });
   return node;
+}
+
+/// From the names that a branch and those around it define, to their names in the network.
+using Scope = std::map<std::string, std::string>;
+
+std::string name_in(const Scope& scope, const std::string& name) {
+  return scope.contains(name) ? scope.at(name) : name;
+}
+
+/// An If's branches join the network's own nodes, and it gets their outputs as further inputs.
+// NOLINTNEXTLINE(misc-no-recursion): protobuf limits the depth.
+void read_nodes(const onnx::GraphProto& graph, const Scope& scope, bool in_branch, const Path& model,
+                Network& network) {
+  for (const auto& proto : graph.node()) {
+    NetworkNode node = read_node(proto, model);
+    for (auto* names : {&node.inputs, &node.outputs})
+      for (std::string& name : *names) name = name_in(scope, name);
+    if (in_branch) node.attributes[kInBranch] = 1;
+    for (const std::string side : {"then_branch", "else_branch"}) {
+      const auto attribute = std::ranges::find(proto.attribute(), side, &onnx::AttributeProto::name);
+      if (node.type != "If" || node.outputs.empty() || attribute == proto.attribute().end()) continue;
+      const onnx::GraphProto& branch = attribute->g();
+      Scope inner = scope;
+      const auto define = [&](const std::string& name) {
+        return inner[name] = fmt::format("{}/{}/{}", node.outputs[0], side, name);
+      };
+      for (const auto& weight : branch.initializer())
+        network.weights[define(weight.name())] = read_tensor(weight, model);
+      for (const auto& other : branch.node())
+        for (const std::string& output : other.output())
+          if (!output.empty()) define(output);
+      read_nodes(branch, inner, true, model, network);
+      for (const auto& output : branch.output()) node.inputs.push_back(name_in(inner, output.name()));
+      node.attributes.erase(side);
+    }
+    network.nodes.push_back(std::move(node));
+  }
+  if (std::ssize(network.nodes) > limits::kGraphNodes)
+    fail<ModelError>("its nodes are over the limit of {}; simplify the model", limits::kGraphNodes);
 }
 
 /// Graph editors leave nodes in any order. Those already in a sound order keep it.
@@ -188,7 +228,7 @@ Network read_model(const Path& path, const NeedsFile& needs_file) {
     if (!network.weights.contains(input.name())) network.inputs.push_back(read_port(input));
   for (const auto& output : graph.output()) network.outputs.push_back(read_port(output));
   if (network.outputs.empty()) fail<ModelError>("has no outputs; export the model again");
-  for (const auto& node : graph.node()) network.nodes.push_back(read_node(node, path));
+  read_nodes(graph, {}, false, path, network);
   network.nodes = in_running_order(std::move(network.nodes));
   return network;
 }

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "base/limits.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/selection.h"
 #include "import/operators/pieces.h"
 #include "import/operators/table.h"
 
@@ -130,14 +131,41 @@ Values gather_nd(const Call& call) {
 /// Exporters write assignment to a slice this way. Each row comes from either the data or the updates.
 Values scatter_nd(const Call& call) {
   call.choice("reduction", {"none"});
-  call.constant_input(1);
+  Graph& graph = call.graph;
   const Rows rows = rows_named_by_tuples(call, 0);
-  const auto targets = rows.numbers->constant.value().values<std::int64_t>();
-  Integers sources = count_up(rows.data->shape[0]);
-  for (std::int64_t i = 0; i < std::ssize(targets); ++i) sources.at(targets[i]) = rows.data->shape[0] + i;
-  Value* updates = reshape(call.graph, call.input(2), with_axes(rows.data->shape, 0, 1, {std::ssize(targets)}));
-  Value* both = concat(call.graph, {rows.data, updates}, 0);
-  return {reshape(call.graph, take(call.graph, both, 0, sources), call.input(0)->shape)};
+  const std::int64_t size = rows.data->shape[0];
+  const std::int64_t count = element_count(rows.numbers->shape);
+  Value* updates = reshape(graph, call.input(2), with_axes(rows.data->shape, 0, 1, {count}));
+  Value* places =
+      reshape(graph, graph.add(ops::InvertIndices{size}, {reshape(graph, rows.numbers, {1, count})}), {size});
+  Value* sources = call.apply(Where, {call.apply_number(Less, places, 0), integer_list(graph, count_up(size)),
+                                      call.apply_number(Add, places, static_cast<double>(size))});
+  return {reshape(graph, gather_any(graph, concat(graph, {rows.data, updates}, 0), 0, sources), call.input(0)->shape)};
+}
+
+Values scatter_elements(const Call& call) {
+  call.choice("reduction", {"none"});
+  Graph& graph = call.graph;
+  Value* x = call.input(0);
+  const int axis = call.axis(0);
+  Value* indices = cast(graph, call.input_of_rank(1, x->rank(), x->rank()), DataType::Int64);
+  Value* updates = call.input(2);
+  if (updates->shape != indices->shape)
+    fail<ModelError>("indices of shape {} do not fit updates of {}", to_string(indices->shape),
+                     to_string(updates->shape));
+  if (element_count(indices->shape) == 0) return {x};
+  if (indices->constant)
+    for (const std::int64_t index : indices->constant->values<std::int64_t>()) checked_index(index, x->shape[axis]);
+
+  Value* rows = graph.add(ops::InvertIndices{x->shape[axis]}, {to_rows(graph, indices, axis)});
+  Value* places = from_rows(graph, rows, indices->shape, axis);
+  Value* moved = graph.add(ops::Gather{axis}, {updates, places});
+  for (int other = 0; other < x->rank(); ++other) {
+    const std::int64_t rest = x->shape[other] - places->shape[other];
+    places = pad(graph, places, other, 0, rest, call.number(-1, DataType::Int64));
+    moved = pad(graph, moved, other, 0, rest, call.number(0, x->type));
+  }
+  return {call.apply(Where, {call.apply_number(Less, places, 0), x, moved})};
 }
 
 std::int64_t source_of_padding(std::string_view mode, std::int64_t position, std::int64_t size) {
@@ -210,8 +238,16 @@ Values one_hot(const Call& call) {
 }  // namespace
 
 Table indexing_operators() {
-  return {{"Gather", gather_slices}, {"GatherElements", gather_elements}, {"GatherND", gather_nd}, {"OneHot", one_hot},
-          {"Pad", pad_axes},         {"ScatterND", scatter_nd},           {"Slice", slices},       {"Split", split},
+  return {{"Gather", gather_slices},
+          {"GatherElements", gather_elements},
+          {"GatherND", gather_nd},
+          {"OneHot", one_hot},
+          {"Pad", pad_axes},
+          {"Scatter", scatter_elements},
+          {"ScatterElements", scatter_elements},
+          {"ScatterND", scatter_nd},
+          {"Slice", slices},
+          {"Split", split},
           {"Trilu", triangle}};
 }
 

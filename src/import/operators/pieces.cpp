@@ -39,6 +39,20 @@ Value* along_axis(Graph& graph, Value* list, int axis, int rank) {
   return reshape(graph, list, with_axes(Shape(rank - axis, 1), 0, 1, {count}));
 }
 
+Value* to_rows(Graph& graph, Value* x, int axis) {
+  const std::int64_t outer = size_of_axes(x->shape, 0, axis);
+  const std::int64_t inner = size_of_axes(x->shape, axis + 1, x->rank());
+  if (inner != 1) x = swap_last_axes(graph, reshape(graph, x, {outer, x->shape[axis], inner}));
+  return reshape(graph, x, {outer * inner, x->shape[inner != 1 ? 2 : axis]});
+}
+
+Value* from_rows(Graph& graph, Value* rows, const Shape& shape, int axis) {
+  const std::int64_t length = rows->shape[1];
+  const std::int64_t inner = size_of_axes(shape, axis + 1, static_cast<int>(shape.size()));
+  if (inner != 1) rows = swap_last_axes(graph, reshape(graph, rows, {size_of_axes(shape, 0, axis), inner, length}));
+  return reshape(graph, rows, with_axes(shape, axis, axis + 1, {length}));
+}
+
 Value* corners_of(Graph& graph, Value* centres, Value* sizes) {
   const auto as_row = [&](Value* x) {
     return reshape(graph, x, with_axes(x->shape, x->rank() - 1, x->rank(), {1, 2}));

@@ -19,6 +19,11 @@ Shape with_axes(Shape shape, int first, int end, const Shape& sizes);
 /// Reshapes a list so that it broadcasts along one axis of a value of `rank` axes. One element becomes a scalar.
 Value* along_axis(Graph& graph, Value* list, int axis, int rank);
 
+/// The lines along an axis as the rows of a matrix.
+Value* to_rows(Graph& graph, Value* x, int axis);
+/// Undoes that for a value of `shape`. The rows may have changed their length.
+Value* from_rows(Graph& graph, Value* rows, const Shape& shape, int axis);
+
 /// Corners along the last axis, of boxes whose centres and sizes have two numbers each there.
 Value* corners_of(Graph& graph, Value* centres, Value* sizes);
 

@@ -20,6 +20,8 @@ Table window_operators();
 Table matrix_operators();
 Table reduction_operators();
 Table resize_operators();
+Table selection_operators();
+Table sampling_operators();
 Table plugin_operators();
 
 /// All of the above.

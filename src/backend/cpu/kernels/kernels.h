@@ -19,7 +19,11 @@ std::unique_ptr<Kernel> make_resample(const Step& step, Preparation& preparation
 std::unique_ptr<Kernel> make_letterbox(const Step& step, Preparation& preparation);
 std::unique_ptr<Kernel> make_decode_boxes(const Step& step, Preparation& preparation);
 
-/// Is offered every step, since its output is not Float32.
+// These are offered steps of any types.
+
+/// Gather and Sample.
+std::unique_ptr<Kernel> make_gather(const Step& step, Preparation& preparation);
+std::unique_ptr<Kernel> make_nms(const Step& step, Preparation& preparation);
 std::unique_ptr<Kernel> make_masks(const Step& step, Preparation& preparation);
 
 /// Takes any step: it gathers the inputs into dense tensors, evaluates the operator, and scatters the results.

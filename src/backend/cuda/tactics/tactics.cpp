@@ -18,7 +18,9 @@ std::vector<Tactic> tactics_for(const Job& job) {
 
   static const std::map<std::string_view, Kernel (*)(const Job&)> kGeneral{
       {"DecodeBoxes", decode_boxes_kernel},
+      {"FindTrue", find_true_kernel},
       {"Gather", gather_kernel},
+      {"InvertIndices", invert_indices_kernel},
       {"Letterbox", letterbox_kernel},
       {"Map", map_kernel},
       {"Masks", masks_kernel},
@@ -28,8 +30,11 @@ std::vector<Tactic> tactics_for(const Job& job) {
       {"Pool", pool_kernel},
       {"Reduce", reduce_kernel},
       {"Resample", resample_kernel},
+      {"RoiAlign", roi_align_kernel},
+      {"Sample", sample_kernel},
       {"Softmax", softmax_kernel},
       {"SoftmaxMean", softmax_mean_kernel},
+      {"TopK", top_k_kernel},
   };
   const auto found = kGeneral.find(job.step.op.name());
   if (found == kGeneral.end())

@@ -53,5 +53,10 @@ Kernel letterbox_kernel(const Job& job);
 Kernel masks_kernel(const Job& job);
 Kernel decode_boxes_kernel(const Job& job);
 Kernel nms_kernel(const Job& job);
+Kernel top_k_kernel(const Job& job);
+Kernel find_true_kernel(const Job& job);
+Kernel invert_indices_kernel(const Job& job);
+Kernel sample_kernel(const Job& job);
+Kernel roi_align_kernel(const Job& job);
 
 }  // namespace lobula::cuda

@@ -1,146 +1,242 @@
-// Greedy suppression, one block for each picture. Candidates are taken from the best in rounds of at most one for
-// each thread, so there is no limit on how many pass the threshold, and the usual few cost a single round.
-// Expects CANDIDATES, CAPACITY, and the Rows Candidates and Kept (numbered by picture and row), Thresholds and Count.
-constexpr int THREADS = 1024;
+// One block for each picture. Entries come from the best in rounds of at most one for each thread, so there is no limit
+// on how many pass the threshold, and the usual few cost a single round.
+// Expects what ranking.cuh and overlap.cuh do, CANDIDATES, FIELDS, CLASSES (0 if a row is one entry), CAPACITY,
+// ENTRANTS, GREEDY, INCLUSIVE_SCORE, and the Rows Candidates, Scores and Kept (numbered by picture and row), Thresholds
+// and Count.
+#include "common/ranking.cuh"
+#include "vision/overlap.cuh"
 
-struct Box {
-  float left, top, right, bottom, label;
+constexpr int SCORE = 4, LABEL = 5, ANGLE = 6, KEPT_ANGLE = 7;
+constexpr u32 ENTRIES_OF_ROW = CLASSES > 0 ? CLASSES : 1;
 
-  // Each operation rounds on its own, so that the host's answer is the same at the threshold too.
-  INLINE float area() const { return __fmul_rn(right - left, bottom - top); }
-  INLINE bool hides(const Box& other, float max_iou) const {
-    if (label != other.label) return false;
-    const float overlap = __fmul_rn(fmaxf(fminf(right, other.right) - fmaxf(left, other.left), 0),
-                                    fmaxf(fminf(bottom, other.bottom) - fmaxf(top, other.top), 0));
-    return overlap / (area() + other.area() - overlap) > max_iou;
-  }
-};
-
-// Orders candidates by score, then the earlier first. No two keys are equal.
-INLINE u64 key_of(float score, u32 candidate) {
-  const u32 bits = __float_as_uint(score + 0);  // Adding 0 makes -0 into 0.
-  return u64(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~candidate;
-}
+constexpr int MOST_BATCH = CLASSES > 0 ? 5 : 11;  // The list of rows must fit in 48 KiB with all the rest.
+constexpr int BATCH = CANDIDATES < MOST_BATCH * THREADS ? ceil_div(CANDIDATES, THREADS) : MOST_BATCH;
+__shared__ u16 listed_rows[CLASSES > 0 ? BATCH* THREADS : 1];
+__shared__ int listed_count;
 
 struct Picture {
   void* candidates;
+  void* class_scores;
   float min_score;
 
   INLINE Candidates row(u32 candidate) const { return {candidates, blockIdx.x * CANDIDATES + candidate}; }
+  INLINE bool passes(float score) const { return INCLUSIVE_SCORE ? score >= min_score : score > min_score; }
 
-  // Calls visit(key) for each candidate above the threshold with a key in [low, high].
+  INLINE float score_of(u32 entry) const {
+    if (CLASSES == 0) return row(entry)[SCORE];
+    return Scores(class_scores, blockIdx.x * CANDIDATES + entry / ENTRIES_OF_ROW)[entry % ENTRIES_OF_ROW];
+  }
+
+  INLINE Box box(u32 entry) const {
+    const Candidates fields = row(entry / ENTRIES_OF_ROW);
+    return box_of(fields, CLASSES > 0 ? float(entry % ENTRIES_OF_ROW) : float(fields[LABEL]), ANGLE);
+  }
+
+  // Calls visit(candidate, score) for those of BATCH * THREADS rows that pass. Their loads are in flight together.
+  template <class Visit>
+  INLINE void scan_rows(u32 start, Visit visit) const {
+    const u32 first = start + threadIdx.x;
+    float scores[BATCH];
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i) scores[i] = row(min(first + i * THREADS, u32(CANDIDATES - 1)))[SCORE];
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i)
+      if (first + i * THREADS < CANDIDATES && passes(scores[i])) visit(first + i * THREADS, scores[i]);
+  }
+
+  // Lists the rows whose best score could be in range, and shares out their pairs.
+  template <class Visit>
+  INLINE void scan_pairs(u32 start, u64 low, Visit visit) const {
+    __syncthreads();
+    if (threadIdx.x == 0) listed_count = 0;
+    __syncthreads();
+    scan_rows(start, [&](u32 candidate, float best) {
+      if (key_of(ordered_bits(best), 0) >= low) listed_rows[atomicAdd(&listed_count, 1)] = candidate - start;
+    });
+    __syncthreads();
+    constexpr int LOADS = 4;
+    const u32 pairs = listed_count * ENTRIES_OF_ROW;
+    for (u32 first = threadIdx.x; first < pairs; first += LOADS * THREADS) {
+      u32 entries[LOADS];
+      float scores[LOADS], bests[LOADS];
+#pragma unroll
+      for (int i = 0; i < LOADS; ++i) {
+        const u32 pair = min(first + i * THREADS, pairs - 1), candidate = start + listed_rows[pair / ENTRIES_OF_ROW];
+        entries[i] = candidate * ENTRIES_OF_ROW + pair % ENTRIES_OF_ROW;
+        scores[i] = score_of(entries[i]);
+        bests[i] = row(candidate)[SCORE];
+      }
+#pragma unroll
+      for (int i = 0; i < LOADS; ++i)
+        if (first + i * THREADS < pairs && passes(scores[i]) && scores[i] <= bests[i]) visit(entries[i], scores[i]);
+    }
+  }
+
   template <class Visit>
   INLINE void scan(u64 low, u64 high, Visit visit) const {
-    constexpr int BATCH = CANDIDATES < 9 * THREADS ? ceil_div(CANDIDATES, THREADS) : 9;
-    for (u32 first = threadIdx.x; first < CANDIDATES; first += BATCH * THREADS) {
-      float scores[BATCH];
-#pragma unroll
-      for (int i = 0; i < BATCH; ++i) scores[i] = row(min(first + i * THREADS, CANDIDATES - 1))[4];
-#pragma unroll
-      for (int i = 0; i < BATCH; ++i) {
-        const u64 key = key_of(scores[i], first + i * THREADS);
-        if (first + i * THREADS < CANDIDATES && scores[i] > min_score && key >= low && key <= high) visit(key);
-      }
+    const auto offer = [&](u32 entry, float score) {
+      const u64 key = key_of(ordered_bits(score), entry);
+      if (key >= low && key <= high) visit(key);
+    };
+    for (u32 start = 0; start < CANDIDATES; start += BATCH * THREADS) {
+      if (CLASSES > 0)
+        scan_pairs(start, low, offer);
+      else
+        scan_rows(start, offer);
     }
   }
 };
 
-// A bound such that between 1 and THREADS keys lie in [bound, high], given that more than THREADS lie in [low, high].
-INLINE u64 find_bound(const Picture& picture, u64 low, u64 high) {
-  __shared__ int counts[THREADS], warp_totals[32], fitting_bins, fitting_keys;
-  for (;;) {
-    const int shift = max(64 - __clzll(high - low) - 10, 0);  // Bin b has the keys with (high - key) >> shift == b.
-    counts[threadIdx.x] = 0;
-    if (threadIdx.x == 0) fitting_bins = fitting_keys = 0;
-    __syncthreads();
-    picture.scan(low, high, [&](u64 key) { atomicAdd(&counts[(high - key) >> shift], 1); });
-    __syncthreads();
-    int running = counts[threadIdx.x];
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const int before = __shfl_up_sync(WHOLE_WARP, running, distance);
-      if (threadIdx.x % 32 >= distance) running += before;
-    }
-    if (threadIdx.x % 32 == 31) warp_totals[threadIdx.x / 32] = running;
-    __syncthreads();
-    for (int warp = 0; warp < threadIdx.x / 32; ++warp) running += warp_totals[warp];
-    if (running > THREADS && running - counts[threadIdx.x] <= THREADS)
-      fitting_bins = threadIdx.x, fitting_keys = running - counts[threadIdx.x];
-    __syncthreads();
-    const int bins = fitting_bins, keys = fitting_keys;
-    __syncthreads();
-    high -= u64(bins) << shift;
-    if (keys > 0) return high + 1;
-    // The first bin that has any keys has too many: look inside it.
-    low = high - min(high - low, (1ull << shift) - 1);
+// The boxes that entries are being compared with.
+struct Rivals {
+  float4 shapes[THREADS];
+  float labels[THREADS];
+  float covariances[TURNED ? THREADS : 1];
+
+  INLINE void put(int at, const Box& box) {
+    shapes[at] = box.shape;
+    labels[at] = box.label;
+    if (TURNED) covariances[at] = box.covariance;
   }
+
+  // A bit for each of up to 32 that overlaps the probe. With ANY, only whether there is one can be relied on.
+  template <bool ANY>
+  INLINE u32 overlapping(const Probe& probe, int first, int end) const {
+    u32 near = 0, found = 0;
+    const int count = min(end - first, 32);
+#pragma unroll 4
+    for (int i = 0; i < count; ++i) near |= u32(probe.is_near(shapes[first + i], labels[first + i])) << i;
+    for (; near != 0 && !(ANY && found != 0); near &= near - 1) {
+      const int i = __ffs(near) - 1;
+      found |= u32(probe.overlaps({shapes[first + i], covariances[TURNED ? first + i : 0], 0})) << i;
+    }
+    return found;
+  }
+
+  INLINE bool any_overlaps(const Probe& probe, int first, int end) const {
+    for (; first < end; first += 32)
+      if (overlapping<true>(probe, first, end) != 0) return true;
+    return false;
+  }
+};
+__shared__ Rivals rivals;
+
+// Where a thread's entry stands among those of its round that survive.
+struct Standing {
+  bool survives;
+  int better;  // How many survivors come before it.
+  int total;
+};
+
+INLINE Kept kept_row(void* rows, int slot) { return {rows, blockIdx.x * CAPACITY + slot}; }
+
+INLINE bool outlives_earlier_rounds(const Probe& probe, bool alive, void* kept_rows, int kept) {
+  for (int first = 0; first < kept; first += THREADS) {
+    __syncthreads();
+    if (first + threadIdx.x < kept) {
+      const Kept row = kept_row(kept_rows, first + threadIdx.x);
+      rivals.put(threadIdx.x, box_of(row, row[LABEL], KEPT_ANGLE));
+    }
+    __syncthreads();
+    alive = alive && !rivals.any_overlaps(probe, 0, min(kept - first, THREADS));
+  }
+  return alive;
 }
 
-extern "C" __global__ __launch_bounds__(THREADS) void vision_nms(void* candidates, void* thresholds, void* kept_rows,
-                                                                 void* counts) {
-  extern __shared__ Box kept[];  // CAPACITY + 1 of them.
-  __shared__ u64 keys[THREADS], sorted[THREADS];
-  __shared__ int found, kept_after[32];
+// Each warp in turn settles its own 32 entries and packs the survivors into `rivals`, while the later warps catch up
+// with those that are there. It stops once more than `room` survive.
+INLINE Standing suppress_greedily(const Probe& probe, bool alive, int count, int room) {
+  __shared__ int total_after[WARPS];
+  __syncthreads();
+  rivals.put(threadIdx.x, probe.box);
+  __syncwarp();
+  const u32 hiders = alive ? rivals.overlapping<false>(probe, warp_number() * 32, threadIdx.x) : 0;
+
+  Standing standing{false, 0, 0};
+  for (int warp = 0, checked = 0; warp * 32 < count && standing.total <= room; ++warp) {
+    alive = alive && !rivals.any_overlaps(probe, checked, standing.total);
+    checked = standing.total;
+    if (warp == warp_number()) {
+      // Each pass settles at least one more link of every chain of overlaps.
+      u32 staying = __ballot_sync(WHOLE_WARP, alive);
+      for (u32 last = 0; staying != last;) {
+        last = staying;
+        staying = __ballot_sync(WHOLE_WARP, alive && (hiders & last) == 0);
+      }
+      __syncwarp();
+      standing.survives = staying >> lane_number() & 1;
+      standing.better = standing.total + __popc(staying & ((1u << lane_number()) - 1));
+      if (standing.survives) rivals.put(standing.better, probe.box);
+      if (lane_number() == 0) total_after[warp] = standing.total + __popc(staying);
+      alive = false;
+    }
+    __syncthreads();
+    standing.total = total_after[warp];
+  }
+  return standing;
+}
+
+// Without greed, fewer survive than with it. So only greed's survivors need meet every better entry: those of this
+// round, and the `visited` that a fresh ranking gives again.
+INLINE Standing strike_by_all(const Probe& probe, int count, Standing standing, Ranking<Picture> replay, int visited) {
+  __shared__ bool struck[THREADS];
+  const auto strike = [&](const Probe& better, int first) {
+    for (; first < standing.total; first += 32)
+      for (u32 hit = rivals.overlapping<false>(better, first, standing.total); hit != 0; hit &= hit - 1)
+        struck[first + __ffs(hit) - 1] = true;
+  };
+  struck[threadIdx.x] = false;
+  __syncthreads();
+  if (threadIdx.x < count && !standing.survives) strike(probe, standing.better);
+  while (visited > 0 && standing.total > 0) {
+    const int earlier = replay.next_round(THREADS / 2);
+    if (threadIdx.x < earlier) strike({replay.entries.box(entry_of(round_keys[threadIdx.x])), probe.threshold}, 0);
+    visited -= earlier;
+  }
+  __syncthreads();
+  Standing left{standing.survives && !struck[standing.better], 0, 0};
+  left.better = running_sum(left.survives, left.total) - left.survives;
+  return left;
+}
+
+INLINE void write_entry(const Picture& picture, u32 entry, float label, const Kept& to) {
+  const Candidates from = picture.row(entry / ENTRIES_OF_ROW);
+  float fields[7] = {from[0], from[1], from[2], from[3], picture.score_of(entry), label, float(entry / ENTRIES_OF_ROW)};
+#pragma unroll
+  for (int i = 0; i < 7; ++i) to[i] = fields[i];
+  for (int i = ANGLE; i < FIELDS; ++i) to[i + 1] = float(from[i]);
+}
+
+extern "C" __global__ __launch_bounds__(1024) void vision_nms(void* candidates, void* thresholds, void* class_scores,
+                                                              void* kept_rows, void* counts) {
   await_inputs();
   const Thresholds threshold(thresholds, blockIdx.x);
-  const Picture picture{candidates, threshold[0]};
-  const float max_iou = threshold[1];
-  const int lane = threadIdx.x % 32;
+  const Picture picture{candidates, class_scores, threshold[0]};
+  const float max_overlap = threshold[1];
+  const Ranking<Picture> fresh{picture, u64(ordered_bits(picture.min_score)) << 32};
+  Ranking<Picture> ranking = fresh;
 
-  const auto collect = [&](u64 low, u64 high) {
-    __syncthreads();
-    if (threadIdx.x == 0) found = 0;
-    __syncthreads();
-    picture.scan(low, high, [&](u64 key) {
-      const int slot = atomicAdd(&found, 1);
-      if (slot < THREADS) keys[slot] = key;
-    });
-    __syncthreads();
-    return found;
-  };
+  int kept = 0;
+  for (int visited = 0; !ranking.done() && visited < ENTRANTS && kept <= CAPACITY;) {
+    const int count = min(ranking.next_round(THREADS / 2), ENTRANTS - visited);
+    const bool used = threadIdx.x < count;
+    const u32 entry = used ? entry_of(round_keys[threadIdx.x]) : 0;
+    const Probe probe(picture.box(entry), max_overlap);
 
-  int kept_count = 0;
-  for (u64 high = ~0ull, low = 1; low != 0 && kept_count <= CAPACITY; high = low - 1) {
-    low = 0;
-    int count = collect(low, high);
-    if (count > THREADS) count = collect(low = find_bound(picture, key_of(picture.min_score, ~0u), high), high);
-
-    bool alive = threadIdx.x < count;
-    if (alive) {
-      const u64 own = keys[threadIdx.x];
-      int rank = 0;
-#pragma unroll 8
-      for (int other = 0; other < count; ++other) rank += keys[other] > own;
-      sorted[rank] = own;
+    Standing standing{used, int(threadIdx.x), count};
+    if (OVERLAP != NO_OVERLAP) {
+      const bool alive = outlives_earlier_rounds(probe, used, kept_rows, kept);
+      standing = suppress_greedily(probe, alive, count, GREEDY ? CAPACITY - kept : THREADS);
+      if (!GREEDY) standing = strike_by_all(probe, count, standing, fresh, visited);
     }
-    __syncthreads();
-    const u32 candidate = alive ? ~u32(sorted[threadIdx.x]) : 0;
-    const Candidates row = picture.row(candidate);
-    const Box box = alive ? Box{row[0], row[1], row[2], row[3], row[5]} : Box{};
-    const float score = alive ? float(row[4]) : 0;
-
-    // Each warp in turn settles its own 32, while the later ones catch up with what has been kept.
-    int checked = 0, slot = CAPACITY;
-    for (int warp = 0; warp * 32 < count && kept_count <= CAPACITY; ++warp) {
-      for (; alive && checked < kept_count; ++checked) alive = !kept[checked].hides(box, max_iou);
-      if (threadIdx.x / 32 == warp) {
-        for (u32 left; (left = __ballot_sync(WHOLE_WARP, alive)) != 0 && kept_count <= CAPACITY; ++kept_count) {
-          if (lane == __ffs(left) - 1) kept[slot = kept_count] = box, alive = false;
-          __syncwarp();
-          alive = alive && !kept[kept_count].hides(box, max_iou);
-        }
-        if (lane == 0) kept_after[warp] = kept_count;
-      }
-      __syncthreads();
-      kept_count = kept_after[warp];
-    }
-    if (slot < CAPACITY) {
-      const float fields[7] = {box.left, box.top, box.right, box.bottom, score, box.label, float(candidate)};
-#pragma unroll
-      for (int i = 0; i < 7; ++i) Kept(kept_rows, blockIdx.x * CAPACITY + slot)[i] = fields[i];
-    }
+    if (standing.survives && kept + standing.better < CAPACITY)
+      write_entry(picture, entry, probe.box.label, kept_row(kept_rows, kept + standing.better));
+    kept = min(kept + standing.total, CAPACITY + 1);
+    visited += count;
   }
 
-  for (int i = kept_count * 7 + threadIdx.x; i < CAPACITY * 7; i += THREADS)
-    Kept(kept_rows, blockIdx.x * CAPACITY + i / 7)[i % 7] = 0.f;
-  if (threadIdx.x == 0) Count(counts, blockIdx.x)[0] = kept_count;
+  constexpr u32 WIDTH = FIELDS + 1;
+  for (u32 i = kept * WIDTH + threadIdx.x; i < CAPACITY * WIDTH; i += THREADS)
+    kept_row(kept_rows, i / WIDTH)[i % WIDTH] = 0.f;
+  if (threadIdx.x == 0) Count(counts, blockIdx.x)[0] = kept;
 }
