@@ -44,7 +44,8 @@ def difference(actual: Array, expected: Array, ranked: bool, strays: float) -> f
         return np.inf
     if ranked:  # Each row that is not padding, against the nearest one of the other side.
         nearest = []
-        for ours, theirs in zip(actual, expected, strict=True):
+        shape = (*expected.shape[:2], -1)
+        for ours, theirs in zip(actual.reshape(shape), expected.reshape(shape), strict=True):
             pairs = errors(ours[:, None], theirs[None]).max(2)
             nearest += [*pairs.min(0)[theirs.any(1)], *pairs.min(1)[ours.any(1)]]
         return float(np.quantile(nearest, 1 - strays, method="higher"))
@@ -64,14 +65,21 @@ def device_flags(options: argparse.Namespace) -> list[str]:
     return ["--device", options.device, "--precision", options.precision, "--threads", str(options.threads)]
 
 
-def run_tensors(options: argparse.Namespace, folder: Path, names: list[str], run: int) -> list[Array]:
+def build_engine(options: argparse.Namespace, model: Path, engine: Path) -> Path:
+    """By the command line of TensorRT-YOLO's manual, with a plugin library that need not exist."""
+    plugins = ["--staticPlugins=x.so", "--setPluginsToSerialize=x.so"]
+    lobula(options, "trtexec", f"--onnx={model}", f"--saveEngine={engine}", "--fp16", *plugins)
+    return engine
+
+
+def run_tensors(options: argparse.Namespace, model: Path, folder: Path, names: list[str], run: int) -> list[Array]:
     tensors = [f"--tensor={name}={folder}/run{run}-input{index}.npy" for index, name in enumerate(names)]
     with tempfile.TemporaryDirectory() as out:
-        lines = lobula(options, "run", folder / "model.onnx", *tensors, *device_flags(options), "--json", "--out", out)
+        lines = lobula(options, "run", model, *tensors, *device_flags(options), "--json", "--out", out)
         return [np.load(json.loads(line)["file"]) for line in lines.splitlines()]
 
 
-def check_tensors(options: argparse.Namespace, folder: Path) -> str:
+def check_tensors(options: argparse.Namespace, folder: Path, scratch: Path) -> str:
     case = json.loads((folder / "case.json").read_text())
     half = case["half"] or options.precision == "fp16"
     tolerance, strays = (HALF_TOLERANCE, HALF_STRAY_ROWS) if half else (TOLERANCE, STRAY_ROWS)
@@ -84,9 +92,12 @@ def check_tensors(options: argparse.Namespace, folder: Path) -> str:
     if spread < 100 * TOLERANCE:
         raise MismatchError(f"the case proves nothing: two inputs differ by only {spread:.2g}")
 
+    model = folder / "model.onnx"
+    if case.get("through_trtexec"):
+        model = build_engine(options, model, scratch / "model.engine")
     worst = 0.0
     for run, answer in enumerate(answers):
-        outputs = run_tensors(options, folder, case["inputs"], run)
+        outputs = run_tensors(options, model, folder, case["inputs"], run)
         for name, actual, expected, by_rank in zip(case["outputs"], outputs, answer, ranked, strict=True):
             worst = max(worst, difference(actual, expected, by_rank, strays))
             if worst > tolerance:
@@ -102,7 +113,8 @@ def check(options: argparse.Namespace) -> int:
     failures = 0
     for folder in folders:
         try:
-            print(f"ok    {folder.name}: {check_tensors(options, folder)}", flush=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                print(f"ok    {folder.name}: {check_tensors(options, folder, Path(scratch))}", flush=True)
         except MismatchError as error:
             print(f"FAIL  {folder.name}: {error}", flush=True)
             failures += 1

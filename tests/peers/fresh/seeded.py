@@ -1,5 +1,6 @@
 """Weights and inputs that make a wrong answer show."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ class Export:
     feeds: list[Feed]  # The first two have the same shapes.
     ranked: list[str] = field(default_factory=list)  # Outputs whose rows come by score, so that near ties may swap.
     half: bool = False  # ONNX Runtime rounds to FP16 within it.
+    answer: Callable[[Feed], list[NDArray[Any]]] | None = None  # For a model that ONNX Runtime cannot run.
+    through_trtexec: bool = False  # It is built into an FP16 engine by `lobula trtexec`, and run from that.
 
 
 def pictures(seed: int, height: int, width: int, batch: int = 1) -> NDArray[np.float32]:
