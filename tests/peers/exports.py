@@ -76,7 +76,7 @@ def run_tensors(options: argparse.Namespace, model: Path, folder: Path, names: l
     tensors = [f"--tensor={name}={folder}/run{run}-input{index}.npy" for index, name in enumerate(names)]
     with tempfile.TemporaryDirectory() as out:
         lines = lobula(options, "run", model, *tensors, *device_flags(options), "--json", "--out", out)
-        return [np.load(json.loads(line)["file"]) for line in lines.splitlines()]
+        return [np.load(json.loads(line)["path"]) for line in lines.splitlines()]
 
 
 def check_tensors(options: argparse.Namespace, folder: Path, scratch: Path) -> str:

@@ -21,7 +21,6 @@ float* Preparation::allocate(Index floats) {
 }
 
 std::unique_ptr<Kernel> prepare(const Step& step, Preparation& preparation) {
-  if (auto kernel = make_masks(step, preparation)) return kernel;
   const auto has_elements = [](const View& view) { return element_count(view.shape) > 0; };
   if (step.outputs.size() == 1 && step.outputs[0].type == DataType::Float32 &&
       std::ranges::all_of(step.inputs, has_elements)) {
@@ -29,7 +28,7 @@ std::unique_ptr<Kernel> prepare(const Step& step, Preparation& preparation) {
                             make_along_axis, make_resample, make_letterbox, make_decode_boxes})
       if (auto kernel = make(step, preparation)) return kernel;
   }
-  for (const auto make : {make_gather, make_nms})
+  for (const auto make : {make_gather, make_nms, make_masks})
     if (auto kernel = make(step, preparation)) return kernel;
   return make_by_definition(step, preparation);
 }

@@ -12,13 +12,6 @@
 namespace lobula::cuda {
 namespace {
 
-/// The Row type along a view's last axis, numbered in row-major order whatever the layout.
-std::string row_major_type(const View& view) {
-  View order = view;
-  order.strides = dense_strides(view.shape);
-  return Rows({order, view}, static_cast<int>(view.shape.size()) - 1).type(1);
-}
-
 /// One for each item, as far as a block's registers go round.
 int threads_for(std::int64_t items, const Target& target) {
   constexpr int kRegistersEach = 64;

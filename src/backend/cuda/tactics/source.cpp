@@ -89,6 +89,12 @@ std::string Rows::type(std::size_t operand, std::int64_t vector_length) const {
   return fmt::format("Row<{}, {}, {}{}>", type_name(view.type), view.strides[axis_], aligned, axes);
 }
 
+std::string row_major_type(const View& view) {
+  View order = view;
+  order.strides = dense_strides(view.shape);
+  return Rows({order, view}, static_cast<int>(view.shape.size()) - 1).type(1);
+}
+
 int lanes_for(const View& view, int axis) {
   const std::int64_t length = std::max<std::int64_t>(view.shape[axis], 1);
   // Strided rows are read best by one thread each, side by side, as long as there are rows enough to fill the GPU.

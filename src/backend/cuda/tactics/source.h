@@ -52,6 +52,9 @@ class Rows {
   Loops loops_;
 };
 
+/// The Row type along a view's last axis, numbered in row-major order whatever the layout.
+std::string row_major_type(const View& view);
+
 /// How many threads of a warp share a row of the view: a power of two, no more than the row's length.
 int lanes_for(const View& view, int axis);
 
