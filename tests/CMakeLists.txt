@@ -2,16 +2,32 @@ find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
+add_compile_options(-O0) # The time goes into the library; optimising tests only slows the build.
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(lobula_test_support OBJECT ${support})
+target_include_directories(lobula_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(lobula_test_support PUBLIC lobula lobula_onnx_schema fmt::fmt nlohmann_json::nlohmann_json
+                                                 GTest::gtest_main)
+
+function(lobula_add_tests program)
+  add_executable(${program} ${ARGN})
+  target_link_libraries(${program} PRIVATE lobula_test_support)
+  gtest_discover_tests(
+    ${program}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    DISCOVERY_MODE PRE_TEST
+    DISCOVERY_TIMEOUT 60
+    PROPERTIES ENVIRONMENT "LOBULA_CACHE=${CMAKE_BINARY_DIR}/test-cache")
+endfunction()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_executable(lobula_tests ${sources})
-target_include_directories(lobula_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(lobula_tests PRIVATE lobula lobula_onnx_schema fmt::fmt nlohmann_json::nlohmann_json GTest::gtest_main)
-target_compile_options(lobula_tests PRIVATE -O0) # The time goes into the library; optimising tests only slows the build.
+list(FILTER sources EXCLUDE REGEX "/(support|mock_driver)/[^/]*$")
+lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
-gtest_discover_tests(
-  lobula_tests
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  DISCOVERY_MODE PRE_TEST
-  DISCOVERY_TIMEOUT 60
-  PROPERTIES ENVIRONMENT "LOBULA_CACHE=${CMAKE_BINARY_DIR}/test-cache")
+# A process has one libcuda.so.1, so the tests on the mock one are a program of their own.
+add_library(lobula_mock_driver SHARED mock_driver/driver.cpp)
+set_target_properties(lobula_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock_driver)
+lobula_add_tests(lobula_driver_tests mock_driver/driver_test.cpp)
+target_link_libraries(lobula_driver_tests PRIVATE lobula_mock_driver)

@@ -1,7 +1,9 @@
 // Compiling for GPUs that are not there.
 #include "backend/cuda/ahead.h"
 #include "backend/cuda/backend.h"
+#include "backend/cuda/runtime/cache.h"
 #include "backend/cuda/runtime/nvrtc.h"
+#include "backend/cuda/schedule.h"
 #include "import/import.h"
 #include "support/files.h"
 #include "vision/description/describe.h"
@@ -20,7 +22,7 @@ class CompilesAhead : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Sm, CompilesAhead, testing::Values(53, 61, 72, 75, 87, 90, 120),
                          testing::PrintToStringParamName());
 
-TEST_P(CompilesAhead, Yolo11nFromPixelsToBoxes) {
+TEST_P(CompilesAhead, EachKindOfYolo11nsKernelsFromPixelsToBoxes) {
   LOBULA_NEEDS_ZOO();
   if (const std::string why = why_no_compiler(GetParam()); !why.empty()) GTEST_SKIP() << why;
   const DescribedNetwork described = describe_network(import_network(zoo() / "onnx/yolo11n.onnx"), {});
@@ -28,9 +30,20 @@ TEST_P(CompilesAhead, Yolo11nFromPixelsToBoxes) {
   Graph graph = described.graph->clone();
   pipeline::add_head(graph, described.description);
   const cuda::Target target = cuda::target_for(GetParam());
-  const auto kernels = cuda::compile_ahead(std::move(graph), target, {.precision = target.fastest_precision()});
-  EXPECT_GT(kernels.size(), 10);
-  for (const cuda::CompiledKernel& kernel : kernels) EXPECT_FALSE(kernel.binary.empty());
+  const cuda::Schedule planned = cuda::schedule(std::move(graph), target, {.precision = target.fastest_precision()});
+  // All of them take minutes, which tests/peers/architectures spends. Most differ only in their constants.
+  std::map<std::string, cuda::Kernel> kinds;
+  for (cuda::Kernel& kernel : cuda::choose_kernels(planned.program, target)) {
+    cuda::require_fit(kernel, "", target);
+    const std::string kind = kernel.entry + kernel.tactic.substr(0, kernel.tactic.find_first_of("0123456789"));
+    kinds.try_emplace(kind, std::move(kernel));
+  }
+  EXPECT_GE(kinds.size(), 9);
+  for (const auto& [kind, kernel] : kinds) {
+    const std::string binary = cuda::compile_kernels({kernel.source}, GetParam(), {}).at(0);
+    EXPECT_NE(binary.find(kernel.entry), std::string::npos) << kind;
+    cuda::require_fit(kernel, binary, target);
+  }
 }
 
 TEST(GpuTargets, AKernelThatDoesNotFitIsNamed) {

@@ -113,7 +113,17 @@ Owned Device::own(Handle handle, const Call<Handle>& destroy) const {
 Owned Device::allocate(std::size_t bytes) const {
   const Scope scope(*this);
   Address address = 0;
-  driver().allocate(&address, std::max<std::size_t>(bytes, 1));
+  const int status = driver().allocate.unchecked(&address, std::max<std::size_t>(bytes, 1));
+  if (status == kOutOfMemory) {
+    std::size_t left = 0;
+    std::size_t total = 0;
+    driver().memory_left(&left, &total);
+    fail<DeviceError>(
+        "the GPU ({}) is out of memory: another {} MiB are needed, and {} of its {} are free; use a smaller batch or "
+        "size, or stop other programs on it",
+        facts_.name, (bytes + (1 << 20) - 1) >> 20, left >> 20, total >> 20);
+  }
+  if (status != 0) fail_call(driver().allocate.name, status);
   held_bytes += bytes;
   return owned_in(context_, reinterpret_cast<Handle>(address), [bytes](Handle memory) {
     driver().free.unchecked(reinterpret_cast<Address>(memory));

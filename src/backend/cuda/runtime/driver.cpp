@@ -5,7 +5,6 @@
 namespace lobula::cuda {
 namespace {
 
-constexpr int kOutOfMemory = 2;
 constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
 constexpr int kNotFound = 500;

@@ -29,6 +29,8 @@ struct EdgeData {
   std::array<std::uint8_t, 5> reserved{};
 };
 
+constexpr int kOutOfMemory = 2;  ///< A call's status.
+
 [[noreturn]] void fail_call(const char* name, int status);
 
 /// A driver function. Calling it throws DeviceError unless it succeeds.
@@ -63,6 +65,7 @@ struct Driver {
   Call<Handle*> pop_context{library, "cuCtxPopCurrent_v2"};
 
   Call<Address*, std::size_t> allocate{library, "cuMemAlloc_v2"};
+  Call<std::size_t*, std::size_t*> memory_left{library, "cuMemGetInfo_v2"};
   Call<Address> free{library, "cuMemFree_v2"};
   Call<Address*, const void*, unsigned> mapped_address{library, "cuMemHostGetDevicePointer_v2"};
   Call<Address, unsigned char, std::size_t, Handle> fill{library, "cuMemsetD8Async"};

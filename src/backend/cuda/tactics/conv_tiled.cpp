@@ -153,36 +153,41 @@ Products products_of(const Tiling& t, const Target& target) {
   const double products = units * per_unit * real(t.tm * t.tn);
   const double loads = units * real(t.tm + t.tn);
   const double slowness = t.factor == DataType::Int8 ? (sm < 70 ? 4 : 2) : is_narrow ? 2 : 1;
-  return {products * slowness, products + loads, loads * 2.5};
+  return {products * slowness, products + loads, loads * 1.7};
 }
 
 /// The greater, and a share of what does not quite hide behind it.
 double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
 
-/// In microseconds. The constants are cycles.
+/// In microseconds. The constants are cycles and instructions, fitted to an H100 that ran sm_87's kernels and FP32.
 double cost_of(const Tiling& t, const Target& target) {
-  constexpr double kLatency = 700;
   const Products products = products_of(t, target);
   const double warps = real(t.threads()) / 32;
   const double steps = real(t.steps());
-  const double per_copy = t.gathers ? 6 * real(t.unit()) : t.shape.taps() > t.taps() ? 10 : 4;
+  const double per_copy = t.gathers ? 6 * real(t.unit()) : t.shape.taps() > t.taps() ? 8 : 5;
   const double issuing = products.instructions + real(t.pixel_copies()) * per_copy + real(t.weight_copies()) * 3 + 20;
-  const double ends = 60 + real(t.pixel_copies()) * (t.shape.taps() > 1 ? 22 : 8) +
-                      real(t.sums_per_thread()) * (9 / real(t.split) + (t.uses_planes() ? 2 : 0));
+  const double ends = 60 + real(t.pixel_copies()) * (t.shape.taps() > 1 ? 33 : 12) +
+                      real(t.sums_per_thread()) * (11 / real(t.split) + (t.uses_planes() ? 8 : 0));
 
-  // How long a block keeps the multiprocessor busy, and how long it would take there alone.
-  const double units = real(t.pixel_units() + t.weight_units());
+  // How long a block keeps the multiprocessor busy.
+  const double cache_lines = real(t.pixel_units() / t.bk * ceil_div(t.bk, 8));
+  const double through_l1 =
+      warps * products.shared_cycles + real(t.pixel_units()) * 0.45 + real(t.weight_units()) * 0.08 + cache_lines;
+  const double from_l2 = real(t.pixel_units() + t.weight_units()) / 4;
   const double computing = warps / 4 * (steps * overlapped(products.cycles, issuing) + ends);
-  const double moving = steps * overlapped(warps * products.shared_cycles + units / 8, units * kUnitBytes / 48);
-  const double busy = overlapped(computing, moving);
-  const double ahead = t.copies_in_background ? real(t.stages - 1) : 1;
-  const double stepping = overlapped(products.cycles, 2 * issuing) + 60;
-  const double waiting = t.stages < t.steps() || !t.copies_in_background ? (steps - 1) / ahead * kLatency : 0;
-  const double alone = kLatency + overlapped(steps * stepping, waiting) + 3 * ends + (t.uses_planes() ? 100 : 0);
+  const double busy = overlapped(computing, steps * overlapped(through_l1, from_l2));
+
+  // How long it would take there alone.
+  const double barriers = t.stages == 1 && t.steps() > 1 ? 2 : 1;
+  const double stepping = overlapped(products.cycles, 2 * issuing) + 45 * barriers;
+  const double refills = !t.copies_in_background ? steps - 1
+                         : t.stages < t.steps()  ? (steps - 1) / real(t.stages - 1)
+                                                 : 0;
+  const double alone = 400 + overlapped(steps * stepping, refills * 600) + 2 * ends;
 
   const std::int64_t blocks = ceil_div(t.blocks(), target.multiprocessors);
   const double waves = real(ceil_div(blocks, t.resident_blocks(target)));
-  return overlapped(real(blocks) * busy + kLatency, waves * alone) / 1750;
+  return overlapped(real(blocks) * (busy + steps * 5 * barriers), waves * alone) / 1750;
 }
 
 /// Where each weight goes in a stage.
@@ -292,8 +297,7 @@ void add_best_pipeline(const Job& job, Tiling t, std::vector<Tactic>& tactics) {
       t.stages = std::min(stages, t.steps());
       if (t.copies_in_background ? t.stages == 1 && t.steps() > 1 : stages > 2) continue;
       if (!t.fits(job.target)) break;
-      // Among equals, a second stage spares a barrier.
-      const double cost = cost_of(t, job.target) * (t.stages == 1 && t.steps() > 1 ? 1.03 : 1);
+      const double cost = cost_of(t, job.target);
       if (!best || cost < least) best = t, least = cost;
     }
   }

@@ -1,0 +1,133 @@
+// What no one machine can show: several GPUs of different kinds, an old driver, and a driver that refuses.
+#include "mock_driver/driver.h"
+
+#include <future>
+
+#include "backend/cuda/backend.h"
+#include "support/detectors.h"
+#include "support/files.h"
+
+namespace lobula::test {
+namespace {
+
+class MockDriver : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string why = cuda::survey().nvrtc_problem; !why.empty()) GTEST_SKIP() << why;
+  }
+  void TearDown() override {
+    EXPECT_EQ(mock::contexts_pushed(), 0);
+    for (const mock::Gpu& one : mock::state().gpus) EXPECT_EQ(one.used, 0) << one.name;
+  }
+
+  static mock::Gpu& gpu(int index) { return mock::state().gpus.at(index); }
+  static Engine open(int index) { return open_engine(colour_detector(), {.device = "cuda:" + std::to_string(index)}); }
+
+  const Picture picture = one_object(1, 1);
+};
+
+TEST_F(MockDriver, AnyGpuIsUsedFromAnyThread) {
+  const int on_first = gpu(0).graphs_launched;
+  const int on_second = gpu(1).graphs_launched;
+  const auto on_a_thread = [](auto work) { return std::async(std::launch::async, work); };
+  auto engine = on_a_thread([] { return std::unique_ptr<Engine>(new Engine(open(1))); }).get();
+  std::vector<std::future<Result>> runs;
+  for (int i = 0; i < 4; ++i) runs.push_back(on_a_thread([&] { return run_one(*engine, picture); }));
+  for (auto& run : runs) EXPECT_EQ(run.get().width, 128);
+  EXPECT_EQ(gpu(0).graphs_launched, on_first);
+  EXPECT_EQ(gpu(1).graphs_launched, on_second + 4);
+  EXPECT_EQ(gpu(0).used, 0);
+  EXPECT_GT(gpu(1).used, 0);
+  on_a_thread([&] { engine.reset(); }).get();
+
+  expect_error<DeviceError>([] { open(5); }, {"no GPU 5", "has 5", "doctor"});
+}
+
+TEST_F(MockDriver, AGpuWithNoKernelsIsRefusedAtLoad) {
+  expect_error<DeviceError>([] { open(mock::Kepler); }, {"Tesla K80", "sm_37", "--device cpu"});
+  expect_error<DeviceError>([] { open_device({.device = "cuda:1@sm_87"}); }, {"Tesla T4", "sm_87", "older"});
+}
+
+TEST_F(MockDriver, AGpuNewerThanNvrtcRunsOlderKernels) {
+  const Engine engine = open(mock::Future);
+  EXPECT_NE(engine.device().name.find("sm_990 limited to sm_"), std::string::npos) << engine.device().name;
+  EXPECT_EQ(run_one(engine, picture).width, 128);
+}
+
+TEST_F(MockDriver, DoctorSaysWhatEachGpuLacks) {
+  const Machine machine = survey_machine();
+  EXPECT_EQ(machine.gpus.at(mock::T4).note, "");
+  EXPECT_NE(machine.gpus.at(mock::Kepler).note.find("cannot be used"), std::string::npos);
+  for (const char* words : {"cannot compile for sm_990", "pip install"})
+    EXPECT_NE(machine.gpus.at(mock::Future).note.find(words), std::string::npos) << words;
+}
+
+TEST_F(MockDriver, TuringWithoutTensorCoresTakesSimtKernels) {
+  const auto uses = [](int index, const char* core) {
+    const Benchmark result = open(index).benchmark({.seconds = 0.001, .profile = true});
+    return std::ranges::any_of(result.steps, [&](const auto& step) {
+      return step.kernel.starts_with("Conv") && step.kernel.find(core) != std::string::npos;
+    });
+  };
+  EXPECT_TRUE(uses(mock::Gtx1650, "simt"));
+  EXPECT_FALSE(uses(mock::T4, "simt"));
+}
+
+TEST_F(MockDriver, OutOfMemoryAtAnyPointLeavesNothingBehind) {
+  const std::size_t plenty = gpu(mock::T4).memory;
+  std::size_t needed = 0;
+  {
+    const Engine engine = open(mock::T4);
+    run_one(engine, picture);
+    needed = gpu(mock::T4).used;
+  }
+  // Among the weights, at the activations, and at the picture.
+  for (const std::size_t memory : {std::size_t{0}, std::size_t{2000}, needed / 2, needed - 1}) {
+    const Engine engine = open(mock::T4);
+    gpu(mock::T4).memory = memory;
+    expect_error<DeviceError>([&] { run_one(engine, picture); }, {"Tesla T4", "out of memory", "smaller batch"});
+    gpu(mock::T4).memory = plenty;
+    EXPECT_EQ(run_one(engine, picture).width, 128);
+    EXPECT_EQ(gpu(mock::T4).used, needed);
+  }
+}
+
+TEST_F(MockDriver, ARejectedKernelIsCompiledAgain) {
+  mock::state().modules_to_reject = 1;
+  EXPECT_EQ(run_one(open(mock::T4), picture).width, 128);
+  mock::state().modules_to_reject = 2;
+  expect_error<DeviceError>([&] { run_one(open(mock::T4), picture); }, {"cuModuleLoadData", "doctor"});
+}
+
+TEST_F(MockDriver, AnIntegratedGpuReadsPageLockedFramesInPlace) {
+  const Picture frame(1000, 500);
+  const std::span bytes = std::as_bytes(std::span(frame.row(0), frame.pitch() * frame.height()));
+  const auto is_copied = [&](int index, std::span<const std::byte> locked) {
+    const Engine engine = open(index);
+    run_one(engine, picture);
+    mock::state().page_locked = locked;
+    const std::size_t before = gpu(index).uploaded;
+    run_one(engine, frame);
+    mock::state().page_locked = {};
+    return gpu(index).uploaded - before > 1000;
+  };
+  EXPECT_FALSE(is_copied(mock::Orin, bytes));
+  EXPECT_TRUE(is_copied(mock::Orin, bytes.first(bytes.size() / 2)));
+  EXPECT_TRUE(is_copied(mock::Orin, {}));
+  EXPECT_TRUE(is_copied(mock::T4, bytes));
+}
+
+TEST_F(MockDriver, MemoryLevelsOffOverAThousandSizesAndBatches) {
+  const Engine engine = open(mock::T4);
+  const Picture largest(200, 150);
+  const auto run = [&](int width, int height, int batch) {
+    engine.run(std::vector(batch, PictureView{largest.row(0), width, height, largest.pitch()}), {});
+  };
+  for (const int batch : {1, 2}) run(200, 150, batch);
+  const std::size_t level = gpu(mock::T4).used;
+  for (int i = 0; i < 1000; ++i) run(200 - i % 40, 150 - i / 40, 1 + i % 2);
+  EXPECT_EQ(gpu(mock::T4).used, level);
+}
+
+}  // namespace
+}  // namespace lobula::test
