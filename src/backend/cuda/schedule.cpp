@@ -9,14 +9,12 @@
 
 namespace lobula::cuda {
 
-Schedule schedule(Graph graph, const Target& target, const CompileOptions& options) {
+Schedule schedule(Graph graph, [[maybe_unused]] const Target& target, const CompileOptions& options) {
   if (options.precision != DataType::Float32 && options.precision != DataType::Float16)
     fail<InputError>("a GPU computes in fp32 or fp16, not {}", to_string(options.precision));
-  const bool tensor_cores = options.precision == DataType::Float16 && target.tensor_cores && target.architecture >= 75;
   constexpr std::int64_t kHalvesIn16Bytes = 8;
   const LayerPrecisions* layers = options.layers.get();
-  optimise(graph,
-           fusions_for(layers, {.attention = tensor_cores ? attention_fits : nullptr, .split_unit = kHalvesIn16Bytes}));
+  optimise(graph, fusions_for(layers, {.attention = attention_fits, .split_unit = kHalvesIn16Bytes}));
   if (options.precision == DataType::Float16) {
     const std::vector<std::string> kept = keep_overflows_in_fp32(graph, layers);
     if (!kept.empty() && options.notice) options.notice(overflow_notice(kept));
