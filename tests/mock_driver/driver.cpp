@@ -57,7 +57,8 @@ std::size_t contexts_pushed() { return contexts.size(); }
 extern "C" {
 
 int cuInit(unsigned) { return Success; }
-int cuDriverGetVersion(int* version) { return give(version, 99000); }  // It serves whichever NVRTC is installed.
+int cuDriverGetVersion(int* version) { return give(version, 99000); }     // It serves whichever NVRTC is installed.
+int cuGetExportTable(const void**, const void*) { return InvalidValue; }  // NVRTC asks for it.
 int cuGetErrorString(int, const char** text) { return give(text, "refused by the mock"); }
 
 int cuDeviceGetCount(int* count) { return give<int>(count, state().gpus.size()); }
@@ -69,8 +70,16 @@ int cuDeviceGetName(char* name, int room, int gpu) {
 }
 int cuDeviceGetAttribute(int* value, int attribute, int index) {
   const Gpu& gpu = state().gpus.at(index);
-  const std::map<int, int> attributes{{8, 48 << 10},  {12, 64 << 10}, {16, 8}, {18, gpu.integrated}, {39, 1024},
-                                      {75, gpu.architecture / 10}, {76, gpu.architecture % 10}, {81, 64 << 10}, {88, 0}, {97, 64 << 10}};
+  const std::map<int, int> attributes{{8, 48 << 10},
+                                      {12, 64 << 10},
+                                      {16, 8},
+                                      {18, gpu.integrated},
+                                      {39, 1024},
+                                      {75, gpu.architecture / 10},
+                                      {76, gpu.architecture % 10},
+                                      {81, 64 << 10},
+                                      {88, 0},
+                                      {97, 64 << 10}};
   return attributes.contains(attribute) ? give(value, attributes.at(attribute)) : InvalidValue;
 }
 

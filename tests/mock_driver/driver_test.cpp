@@ -4,6 +4,7 @@
 #include <future>
 
 #include "backend/cuda/backend.h"
+#include "graph/ops/conv.h"
 #include "support/detectors.h"
 #include "support/files.h"
 
@@ -64,13 +65,17 @@ TEST_F(MockDriver, DoctorSaysWhatEachGpuLacks) {
 
 TEST_F(MockDriver, TuringWithoutTensorCoresTakesSimtKernels) {
   const auto uses = [](int index, const char* core) {
-    const Benchmark result = open(index).benchmark({.seconds = 0.001, .profile = true});
-    return std::ranges::any_of(result.steps, [&](const auto& step) {
+    Graph graph;
+    Value* x = graph.add_input("x", {DataType::Float32, {1, 16, 8, 8}});
+    const auto zeros = [&](const Shape& shape) { return graph.add_constant(Tensor(DataType::Float32, shape)); };
+    graph.add_output("y", graph.add(ops::Conv{}, {x, zeros({16, 16, 1, 1}), zeros({16})}));
+    const auto plan = cuda::open_backend(index)->compile(std::move(graph), {.precision = DataType::Float16});
+    return std::ranges::any_of(plan->new_execution()->profile(), [&](const StepTime& step) {
       return step.kernel.starts_with("Conv") && step.kernel.find(core) != std::string::npos;
     });
   };
   EXPECT_TRUE(uses(mock::Gtx1650, "simt"));
-  EXPECT_FALSE(uses(mock::T4, "simt"));
+  EXPECT_TRUE(uses(mock::T4, "mma"));
 }
 
 TEST_F(MockDriver, OutOfMemoryAtAnyPointLeavesNothingBehind) {

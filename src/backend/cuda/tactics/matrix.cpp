@@ -40,7 +40,8 @@ void add_mma_attention(const Job& job, std::vector<Tactic>& tactics) {
     tactics.push_back({fmt::format("mma split{}", split), cost, [=] {
                          return attention_source(job.step)
                              .constants({{"WARPS", warps}, {"SPLIT", split}})
-                             .kernel("matrix/attention", blocks * warps * 32, warps * 32, attention_arguments(job.step));
+                             .kernel("matrix/attention", blocks * warps * 32, warps * 32,
+                                     attention_arguments(job.step));
                        }});
   }
 }
@@ -60,7 +61,8 @@ void add_simt_attention(const Job& job, std::vector<Tactic>& tactics) {
                          return attention_source(job.step)
                              .constants({{"TM", tm}})
                              .alias("T", type_name(job.step.outputs[0].type))
-                             .kernel("matrix/attention_simt", blocks * kThreads, kThreads, attention_arguments(job.step));
+                             .kernel("matrix/attention_simt", blocks * kThreads, kThreads,
+                                     attention_arguments(job.step));
                        }});
   }
 }

@@ -14,7 +14,8 @@ struct RowsInFlight {
 #pragma unroll
     for (int i = 0; i < RUNS; ++i) {
       const u32 run = threadIdx.x + i * THREADS;
-      runs[i] = load_vector<4>(rows + Layout::offset(0, 0, min(first + int(run / ROW_RUNS), last)) + run % ROW_RUNS * 4);
+      runs[i] =
+          load_vector<4>(rows + Layout::offset(0, 0, min(first + int(run / ROW_RUNS), last)) + run % ROW_RUNS * 4);
     }
   }
 
@@ -131,7 +132,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void matrix_attention_simt(cons
 #pragma unroll
       for (int j = 0; j < 4; ++j) partial.sums[i][run][j] *= inverse;
       if (row < ROWS)
-        store_vector(output + Output::offset(picture, head, row) + run * 32 + threadIdx.x % 8 * 4, partial.sums[i][run]);
+        store_vector(output + Output::offset(picture, head, row) + run * 32 + threadIdx.x % 8 * 4,
+                     partial.sums[i][run]);
     }
   }
 }
