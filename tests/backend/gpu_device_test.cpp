@@ -5,6 +5,7 @@
 #include "backend/cuda/backend.h"
 #include "backend/cuda/runtime/device.h"
 #include "graph/build.h"
+#include "graph/ops/conv.h"
 #include "support/backends.h"
 #include "support/detectors.h"
 #include "support/files.h"
@@ -59,10 +60,19 @@ TEST_F(CudaDevices, AJetsonsPathReadsPageLockedFramesInPlace) {
                           {static_cast<const std::uint8_t*>(pixels), 128, 64, picture.pitch()});
 }
 
-TEST_F(CudaDevices, HalvesWorkWhereTheirArithmeticIsSlow) {
+// FP16 is not the default of sm_61, so no other test takes this path.
+class CudaSlowHalves : public GraphTest {};
+INSTANTIATE_TEST_SUITE_P(, CudaSlowHalves,
+                         testing::Values(BackendCase{"sm61", DataType::Float16, true,
+                                                     [] { return cuda::open_backend(0, 61); }}),
+                         testing::PrintToStringParamName());
+
+TEST_P(CudaSlowHalves, AreMultipliedAsFloats) {
+  LOBULA_NEEDS_GPU();
   if (cuda::facts_of(0).architecture < 61) GTEST_SKIP() << "the GPU is older than sm_61";
-  expect_finds_the_object(open_engine(colour_detector(), {.device = "cuda@sm_61", .precision = Precision::Fp16}),
-                          picture);
+  const ops::Conv conv{{{3, 3}}};
+  expect_matches_reference({graph.add(conv, {input({2, 19, 13, 31}), constant({21, 19, 3, 3}, 0.08F), constant({21})})},
+                           4);
 }
 
 }  // namespace
