@@ -67,6 +67,9 @@ struct ModelOptions {
   Calibration calibration;
   Notice notice;                   ///< Kept for the model's life too.
   std::optional<Padding> padding;  ///< By default Full.
+  /// Run the GPU kernels that an engine file holds, which then needs no NVRTC. They are code: set this only for a file
+  /// that you would run as a program.
+  bool trust_kernels = false;
 };
 
 /// Cuts a large picture into overlapping tiles, which run as a batch, and merges their results.

@@ -12,6 +12,7 @@
 namespace lobula {
 
 struct LayerPrecisions;
+struct DeviceCache;
 
 struct CompileOptions {
   DataType precision = DataType::Float32;  ///< Of activations and weights: Float32, or Float16 on a GPU.
@@ -32,12 +33,33 @@ struct CompileOptions {
   /// The layers that depart from `precision`, if any do.
   std::shared_ptr<const LayerPrecisions> layers;
   Notice notice;
+  /// What an engine file holds. Its tuning is always used, and its kernels, which are code, only if they are trusted.
+  const DeviceCache* stored = nullptr;
+  bool trust_kernels = false;
+  DeviceCache* record = nullptr;  ///< Receives the plan's tuning and kernels, for an engine file.
+};
+
+/// The least that a step must do, by its operator's definition.
+struct StepWork {
+  double operations = 0;                    ///< A multiply-add counts as two.
+  double bytes = 0;                         ///< Each input read once, and each output written once.
+  DataType arithmetic = DataType::Float32;  ///< Of the operands that it multiplies.
+};
+
+/// The most that a device can do in a second.
+struct Peaks {
+  double fp32_operations = 0;
+  double fp16_operations = 0;
+  double int8_operations = 0;
+  double bytes = 0;
+  std::string origin;  ///< How these were found, for people.
 };
 
 struct StepTime {
   std::string name;    ///< Of the model's node.
   std::string kernel;  ///< The operator, its shape and the tactic.
   double milliseconds = 0;
+  StepWork work;
 };
 
 /// Buffers and a stream on which to run a plan. For one thread at a time. It keeps its plan alive.
@@ -52,6 +74,8 @@ class Execution {
   virtual std::uint64_t stage(std::size_t slot, std::span<const std::byte> bytes) = 0;
   /// May return before the work is done.
   virtual void run() = 0;
+  /// Returns when all that was asked for is done, the copies of inputs included.
+  virtual void wait() {}
   /// Waits for the run, and returns a tensor of the caller's own.
   virtual Tensor output(std::size_t index) = 0;
   /// The same for some of an output's bytes, where a count says how many are in use.
@@ -81,6 +105,8 @@ class Backend {
   virtual std::string name() const = 0;
   /// The fastest precision that is sound on this device.
   virtual DataType default_precision() const { return DataType::Float32; }
+  /// All zero where they are unknown. May take a moment, to measure.
+  virtual Peaks peaks() const { return {}; }
   /// Optimises and compiles the graph. Inputs and outputs keep their order, types and shapes.
   virtual std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const = 0;
 };

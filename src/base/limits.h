@@ -13,6 +13,7 @@ constexpr std::int64_t kGraphNodes = 100'000;
 constexpr std::int64_t kWindowPixels = 1 << 20;  // Each size, stride, dilation and padding of a filter.
 constexpr std::int64_t kModelFileBytes = (std::int64_t{1} << 31) - 1;  // Protobuf's own limit.
 constexpr std::int64_t kWeightFileBytes = std::int64_t{1} << 34;       // A safetensors file, or any download.
+constexpr std::int64_t kEngineFileBytes = std::int64_t{1} << 35;
 constexpr std::int64_t kJsonBytes = 1 << 24;        // A config, a safetensors header, a list of files.
 constexpr std::int64_t kTransformerSize = 1 << 16;  // Each width and count in a config.
 constexpr std::int64_t kPictureFileBytes = std::int64_t{1} << 30;
@@ -33,5 +34,6 @@ constexpr std::int64_t kMostDetections = 1000;       // That a description may a
 constexpr std::int64_t kDetections = 300;            // For each picture.
 constexpr std::int64_t kPlans = 8;                   // For each model.
 constexpr std::int64_t kBenchmarkSeconds = 3600;
+constexpr std::int64_t kAnnotationFileBytes = std::int64_t{1} << 30;
 
 }  // namespace lobula::limits

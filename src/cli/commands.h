@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lobula/build.h"
+#include "lobula/evaluate.h"
 #include "lobula/model.h"
 
 namespace lobula::cli {
@@ -29,12 +31,27 @@ struct Request {
 
   BenchmarkOptions benchmark;
   std::filesystem::path picture;
+  std::filesystem::path trace;
+
+  BuildOptions build;
+  std::optional<double> tolerance;
+
+  EvalOptions eval;
+  std::filesystem::path results;
+  bool per_class = false;
 };
+
+/// The files, and the pictures in the folders. Throws at the first that is missing.
+std::vector<std::filesystem::path> list_pictures(const std::vector<std::string>& inputs);
 
 int run_pictures(const Request& request);
 int run_tensors(const Request& request);
+int build(const Request& request);
 int bench(const Request& request);
 int inspect(const Request& request);
+int verify(const Request& request);
+int eval(const Request& request);
+int trtexec(std::span<const std::string> arguments);
 int doctor();
 
 }  // namespace lobula::cli

@@ -29,6 +29,19 @@ Json tensor_json(const TensorInfo& tensor) {
   return {{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape}};
 }
 
+Json layers_json(const std::vector<Verification::Layer>& layers) {
+  Json list = Json::array();
+  for (const Verification::Layer& layer : layers)
+    list.push_back({{"name", layer.name},
+                    {"last", text_or_null(layer.last)},
+                    {"shape", layer.shape},
+                    {"error", layer.error},
+                    {"largest_difference", layer.largest_difference},
+                    {"largest_value", layer.largest_value},
+                    {"drifts", layer.drifts}});
+  return list;
+}
+
 Json tensors_json(const std::vector<TensorInfo>& tensors) {
   Json list = Json::array();
   for (const TensorInfo& tensor : tensors) list.push_back(tensor_json(tensor));
@@ -111,6 +124,19 @@ std::string to_json(const std::filesystem::path& picture, const Result& result) 
                {"truncated", result.truncated}});
 }
 
+std::string to_json(const std::filesystem::path& engine, const BuildReport& report) {
+  Json json{{"path", engine.string()},
+            {"bytes", report.bytes},
+            {"device", report.device.id},
+            {"kernels", Json::array()},
+            {"tuning", Json::array()}};
+  for (const BuildReport::Kernels& kernels : report.kernels)
+    json["kernels"].push_back({{"target", kernels.target}, {"count", kernels.count}, {"bytes", kernels.bytes}});
+  for (const BuildReport::Tuning& tuning : report.tuning)
+    json["tuning"].push_back({{"gpu", tuning.gpu}, {"steps", tuning.steps}});
+  return line(json);
+}
+
 std::string to_json(const Model& model, const Benchmark& benchmark) {
   Json json{{"model", model.description().source},
             {"device", model.device().id},
@@ -125,7 +151,62 @@ std::string to_json(const Model& model, const Benchmark& benchmark) {
             {"p99_ms", rounded(benchmark.p99_ms, 6)},
             {"images_per_s", rounded(benchmark.images_per_s, 3)}};
   for (const Benchmark::Step& step : benchmark.steps)
-    json["profile"].push_back({{"name", step.name}, {"kernel", step.kernel}, {"ms", rounded(step.ms, 6)}});
+    json["profile"].push_back({{"name", step.name},
+                               {"kernel", step.kernel},
+                               {"ms", rounded(step.ms, 6)},
+                               {"operations", step.operations},
+                               {"bytes", step.bytes},
+                               {"roofline", rounded(step.roofline, 4)},
+                               {"bound", step.memory_bound ? "memory" : "compute"}});
+  if (const Benchmark::Peaks& peaks = benchmark.peaks; peaks.bytes > 0)
+    json["peaks"] = {{"operations_per_s", peaks.operations}, {"bytes_per_s", peaks.bytes}, {"origin", peaks.origin}};
+  return line(json);
+}
+
+std::string to_json(const Verification& report, const std::vector<std::filesystem::path>& pictures) {
+  const Verification::Tolerances& allowed = report.tolerances;
+  Json json{
+      {"passed", report.passed},
+      {"device", report.device.id},
+      {"precision", to_string(report.device.precision)},
+      {"tolerances",
+       {{"layer", allowed.layer}, {"pixels", allowed.pixels}, {"score", allowed.score}, {"overlap", allowed.overlap}}},
+      {"first_drift", report.first_drift ? Json(report.layers[*report.first_drift].name) : Json()},
+      {"pictures", Json::array()},
+      {"outputs", layers_json(report.outputs)},
+      {"layers", layers_json(report.layers)}};
+  for (std::size_t i = 0; i < pictures.size(); ++i) {
+    const Verification::Agreement& found = report.pictures[i];
+    json["pictures"].push_back({{"path", pictures[i].string()},
+                                {"agrees", found.agrees},
+                                {"matched", found.matched},
+                                {"borderline", found.borderline},
+                                {"missing", found.missing},
+                                {"extra", found.extra},
+                                {"pixels", found.pixels},
+                                {"score", found.score},
+                                {"overlap", found.overlap}});
+  }
+  return line(json);
+}
+
+std::string to_json(const Evaluation& evaluation, const Model* model) {
+  const Accuracy& own = evaluation.accuracies.back();
+  Json json{{"mAP50_95", rounded(own.map50_95, 6)}, {"mAP50", rounded(own.map50, 6)}, {"measure", own.measure},
+            {"pictures", evaluation.pictures},      {"labels", evaluation.objects},   {"results", evaluation.results}};
+  if (model != nullptr)
+    json.update({{"model", model->description().source},
+                 {"device", model->device().id},
+                 {"precision", to_string(model->device().precision)}});
+  for (const Accuracy& accuracy : evaluation.accuracies) {
+    Json& figures = json[accuracy.measure];
+    for (const auto& [name, value] : accuracy.figures) figures[name] = value ? Json(rounded(*value, 6)) : Json();
+    for (const Accuracy::Class& one : accuracy.classes)
+      figures["classes"].push_back({{"name", one.name},
+                                    {"labels", one.objects},
+                                    {"AP", rounded(one.map50_95, 6)},
+                                    {"AP50", rounded(one.map50, 6)}});
+  }
   return line(json);
 }
 

@@ -4,12 +4,19 @@
 #include <filesystem>
 #include <string>
 
+#include "lobula/build.h"
+#include "lobula/evaluate.h"
 #include "lobula/model.h"
+#include "lobula/verify.h"
 
 namespace lobula::cli {
 
 std::string to_json(const std::filesystem::path& picture, const Result& result);
+std::string to_json(const std::filesystem::path& engine, const BuildReport& report);
 std::string to_json(const Model& model, const Benchmark& benchmark);
+std::string to_json(const Verification& report, const std::vector<std::filesystem::path>& pictures);
+/// `model` is null for a file of results.
+std::string to_json(const Evaluation& evaluation, const Model* model);
 std::string to_json(const Description& description);
 /// An output of the bare network, and the file that holds it.
 std::string to_json(const TensorInfo& output, const std::filesystem::path& file);

@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "console.h"
 #include "lobula/error.h"
+#include "lobula/verify.h"
 
 namespace lobula::cli {
 namespace {
@@ -40,6 +41,11 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const std::str
   return command.add_option_function<std::string>(name, use_unless_empty, help)->type_name(placeholder);
 }
 
+CLI::Option* add_path(CLI::App& command, const std::string& name, const std::string& placeholder,
+                      std::filesystem::path& target, const std::string& help) {
+  return add_text(command, name, placeholder, help, [&target](const std::string& text) { target = text; });
+}
+
 /// An option whose values are the to_string() of each choice.
 template <class Enum>
 void add_choice(CLI::App& command, const std::string& name, Enum& target, const std::vector<Enum>& choices,
@@ -58,7 +64,7 @@ void add_model_options(CLI::App& command, Request& request) {
   std::string heads;
   for (const std::string& head : head_names()) heads += (heads.empty() ? "" : ", ") + head;
 
-  command.add_option("MODEL", request.model, "A model's file, a YAML description, or hf:OWNER/REPO[/FILE]")
+  command.add_option("MODEL", request.model, "A model, an engine file, a YAML description, or hf:OWNER/REPO[/FILE]")
       ->required()
       ->type_name("");
   command.add_flag("--json", request.json, "Print JSON");
@@ -87,6 +93,7 @@ void add_model_options(CLI::App& command, Request& request) {
              for (const std::string& name : CLI::detail::split(text, ','))
                options.outputs.push_back(CLI::detail::trim_copy(name));
            });
+  command.add_flag("--trust-kernels", options.trust_kernels, "Run the GPU code that an engine file holds");
 }
 
 void add_tune_flag(CLI::App& command, Request& request) {
@@ -104,6 +111,15 @@ void add_tile_options(CLI::App& command, std::optional<Tiling>& tile) {
       "The part of a tile's side that its neighbour shares (default 0.2)");
 }
 
+CLI::Option* add_tensor_option(CLI::App& command, Request& request) {
+  const auto add_tensors = [&request](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) add_tensor(request, text);
+  };
+  return command
+      .add_option_function<std::vector<std::string>>("--tensor", add_tensors, "Run the bare network on these inputs")
+      ->type_name("NAME=FILE.npy");
+}
+
 void add_run_options(CLI::App& command, Request& request) {
   add_model_options(command, request);
   add_tune_flag(command, request);
@@ -117,15 +133,24 @@ void add_run_options(CLI::App& command, Request& request) {
   auto* batch = command.add_option("--batch", request.batch, "Pictures to run at once (default 1)")->type_name("N");
   auto* out = add_text(command, "--out", "DIR", "Save drawn pictures, or output tensors, here",
                        [&](const std::string& text) { request.out = text; });
-  const auto add_tensors = [&](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) add_tensor(request, text);
-  };
-  command
-      .add_option_function<std::vector<std::string>>("--tensor", add_tensors, "Run the bare network on these inputs")
-      ->type_name("NAME=FILE.npy")
+  add_tensor_option(command, request)
       ->needs(out)
       ->excludes(inputs, conf, iou, batch)
       ->excludes("--top", "--tile", "--tile-size", "--tile-overlap");
+}
+
+void add_build_options(CLI::App& command, Request& request) {
+  add_model_options(command, request);
+  add_tune_flag(command, request);
+  add_path(command, "-o,--output", "FILE", request.out, "The engine file to write")->required();
+  command.add_option("--batch", request.build.batches, "Batch sizes to compile and tune for (default 1)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("N,...");
+  command.add_option("--target", request.build.targets, "Also compile for these GPUs, which need not be here")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("sm_NN,...");
 }
 
 void add_bench_options(CLI::App& command, Request& request) {
@@ -138,7 +163,45 @@ void add_bench_options(CLI::App& command, Request& request) {
   add_choice(command, "--scope", options.scope, {Scope::Network, Scope::Pixels, Scope::Host},
              "Time the bare network (the default), pixels to results on the device, or the same from and to the host");
   command.add_option("--seconds", options.seconds, "How long to measure (default 2)");
-  command.add_flag("--profile", options.profile, "Also time each step");
+  command.add_flag("--profile", options.profile, "Also time each step, against the device's roofline");
+  add_path(command, "--trace", "FILE", request.trace, "Write the profile as a Chrome trace");
+}
+
+void add_thresholds(CLI::App& command, Request& request) {
+  command.add_option("--conf", request.thresholds.conf, "Keep objects that score above this");
+  command.add_option("--iou", request.thresholds.iou, "Drop boxes that overlap a better one by more");
+  command.add_option("--batch", request.batch, "Pictures to run at once (default 1)")->type_name("N");
+}
+
+void add_verify_options(CLI::App& command, Request& request) {
+  add_model_options(command, request);
+  add_thresholds(command, request);
+  auto* inputs = command.add_option("INPUT", request.inputs, "Pictures or folders; by default random tensors");
+  add_tensor_option(command, request)->excludes(inputs->type_name(""));
+  command.add_option("--tolerance", request.tolerance, "The relative error above which a layer drifts");
+}
+
+void add_eval_options(CLI::App& command, Request& request) {
+  EvalOptions& options = request.eval;
+  add_model_options(command, request);
+  add_thresholds(command, request);
+  auto* images = add_path(command, "--images", "DIR", options.images, "The pictures");
+  add_path(command, "--coco", "FILE", options.coco, "Their labels, as COCO JSON");
+  auto* yolo = add_path(command, "--yolo", "DIR", options.yolo, "Their labels, as YOLO text files");
+  auto* save = add_path(command, "--save", "FILE", options.save, "Write the results in COCO's format");
+  add_path(command, "--results", "FILE", request.results, "Score results in COCO's format, in place of a MODEL")
+      ->excludes(command.get_option("MODEL")->required(false), images, yolo, save);
+  command.add_option("--sigmas", options.sigmas, "Each keypoint's sigma; by default COCO's")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("X,...");
+  command.add_flag("--per-class", request.per_class, "Also list each class");
+}
+
+void check_eval(const Request& request) {
+  validate(request.eval);
+  if (request.results.empty() && (request.model.empty() || request.eval.images.empty()))
+    throw InputError("eval needs a MODEL and --images DIR, or --results FILE");
 }
 
 /// What is wrong here is wrong for any model, so it counts as wrong usage.
@@ -146,6 +209,8 @@ void check(const Request& request, bool needs_input) {
   validate(request.options);
   validate(request.thresholds);
   validate(request.benchmark);
+  validate(request.build);
+  validate(VerifyOptions{.tolerance = request.tolerance});
   if (needs_input && request.inputs.empty() && request.tensors.empty())
     throw InputError("run needs a picture, a folder, or --tensor NAME=FILE.npy");
   if (!request.picture.empty() && request.benchmark.scope == Scope::Network)
@@ -153,18 +218,29 @@ void check(const Request& request, bool needs_input) {
 }
 
 int run_command_line(int argc, char** argv) {
+  // Its flags follow trtexec's own grammar.
+  if (argc > 1 && std::string_view(argv[1]) == "trtexec")
+    return trtexec(std::vector<std::string>(argv + 2, argv + argc));
   Request request;
   CLI::App app("Lobula takes a vision model to results, on any NVIDIA GPU or CPU.", "lobula");
   app.set_version_flag("--version", fmt::format("lobula {}", version()));
   app.require_subcommand(0, 1);
   CLI::App& run = *app.add_subcommand("run", "Find objects in pictures, or run the bare network on tensors");
+  CLI::App& building = *app.add_subcommand("build", "Write an engine file, which runs on any device");
   CLI::App& timing = *app.add_subcommand("bench", "Time a model");
   CLI::App& inspection = *app.add_subcommand("inspect", "Describe a model");
+  CLI::App& verifying =
+      *app.add_subcommand("verify", "Compare a device and precision with the reference, layer by layer");
+  CLI::App& scoring = *app.add_subcommand("eval", "Measure COCO mAP on labelled pictures");
+  app.add_subcommand("trtexec", "Build and time a model by the command lines of TensorRT's trtexec");
   const CLI::App& survey = *app.add_subcommand("doctor", "Say what this machine offers, and what it lacks");
   add_run_options(run, request);
+  add_build_options(building, request);
   add_bench_options(timing, request);
   add_model_options(inspection, request);
   inspection.add_flag("--yaml", request.yaml, "Print only a YAML description, to save and edit")->excludes("--json");
+  add_verify_options(verifying, request);
+  add_eval_options(scoring, request);
 
   try {
     app.parse(argc, argv);
@@ -172,6 +248,7 @@ int run_command_line(int argc, char** argv) {
     if (!request.thresholds.tile || run.count("--batch") > 0) request.options.max_batch = request.batch;
     request.options.progress = show_progress;
     check(request, run.parsed());
+    if (scoring.parsed()) check_eval(request);
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const std::runtime_error& error) {
@@ -182,8 +259,11 @@ int run_command_line(int argc, char** argv) {
   }
 
   if (run.parsed()) return request.tensors.empty() ? run_pictures(request) : run_tensors(request);
+  if (building.parsed()) return build(request);
   if (timing.parsed()) return bench(request);
   if (inspection.parsed()) return inspect(request);
+  if (verifying.parsed()) return verify(request);
+  if (scoring.parsed()) return eval(request);
   if (survey.parsed()) return doctor();
   note(app.help());
   return kWrongUsage;

@@ -8,13 +8,27 @@
 namespace lobula::cli {
 namespace {
 
-void print_profile(const std::vector<Benchmark::Step>& steps) {
+void print_profile(const Benchmark& result) {
   double total = 0;
-  for (const Benchmark::Step& step : steps) total += step.ms;
-  print(fmt::format("\n{:>9} {:>6}  {:<56} {}", "ms", "share", "kernel", "node"));
-  for (const Benchmark::Step& step : steps)
-    print(fmt::format("{:9.4f} {:5.1f}%  {:<56} {}", step.ms, 100 * step.ms / total, step.kernel, step.name));
-  print(fmt::format("{:9.4f}         in {}, each timed on its own", total, count_of(steps.size(), "step")));
+  double least = 0;
+  for (const Benchmark::Step& step : result.steps) {
+    total += step.ms;
+    least += step.ms * step.roofline;
+  }
+  const bool has_peaks = result.peaks.bytes > 0;
+  print(fmt::format("\n{:>9} {:>6} {:>9} {:>7} {:>15}  {:<56} {}", "ms", "share", "GFLOP/s", "GB/s", "roofline",
+                    "kernel", "node"));
+  for (const Benchmark::Step& step : result.steps) {
+    const std::string roofline =
+        has_peaks ? fmt::format("{:.0f}% {:<7}", 100 * step.roofline, step.memory_bound ? "memory" : "compute") : "-";
+    print(fmt::format("{:9.4f} {:5.1f}% {:9.1f} {:7.1f} {:>15}  {:<56} {}", step.ms, 100 * step.ms / total,
+                      step.operations / step.ms / 1e6, step.bytes / step.ms / 1e6, roofline, step.kernel, step.name));
+  }
+  print(fmt::format("{:9.4f}        in {}, each timed on its own: no copies, and no two steps at once", total,
+                    count_of(result.steps.size(), "step")));
+  if (!has_peaks) return;
+  print(fmt::format("{:9.4f}        at the roofline of {:.0f} GFLOP/s and {:.0f} GB/s, {}", least,
+                    result.peaks.operations / 1e9, result.peaks.bytes / 1e9, result.peaks.origin));
 }
 
 void print_head(const HeadInfo& head) {
@@ -56,6 +70,7 @@ std::string first_labels(const std::vector<std::string>& labels) {
 
 int bench(const Request& request) {
   BenchmarkOptions options = request.benchmark;
+  options.profile |= !request.trace.empty();
   Picture picture;
   if (!request.picture.empty()) {
     picture = read_picture(request.picture);
@@ -66,6 +81,7 @@ int bench(const Request& request) {
   const Benchmark result = model.benchmark(options);
   if (result.batch != options.batch)
     note(fmt::format("The batch is {}, a multiple of the one that the model was exported at.", result.batch));
+  if (!request.trace.empty()) save_text(request.trace, chrome_trace(result));
   if (request.json) {
     print(to_json(model, result));
     return kSuccess;
@@ -77,7 +93,7 @@ int bench(const Request& request) {
   print_field("latency", fmt::format("median {:.3f} ms, p99 {:.3f} ms, least {:.3f} ms, over {} runs after warming up",
                                      result.median_ms, result.p99_ms, result.min_ms, result.runs));
   print_field("throughput", fmt::format("{:.1f} images/s", result.images_per_s));
-  if (options.profile) print_profile(result.steps);
+  if (options.profile) print_profile(result);
   return kSuccess;
 }
 

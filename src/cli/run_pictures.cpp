@@ -60,10 +60,7 @@ std::vector<fs::path> list_pictures(const std::vector<std::string>& inputs, Fail
   std::vector<fs::path> files;
   for (const std::string& input : inputs) {
     try {
-      std::error_code error;
-      const bool is_folder = fs::is_directory(input, error);
-      if (error) throw FileError(fmt::format("{}: {}; check the path", input, error.message()));
-      std::ranges::move(is_folder ? pictures_in(input) : std::vector<fs::path>{input}, std::back_inserter(files));
+      std::ranges::move(cli::list_pictures({input}), std::back_inserter(files));
     } catch (const Error& error) {
       failures.report(error.what());
     }
@@ -226,6 +223,17 @@ class Timings {
 };
 
 }  // namespace
+
+std::vector<fs::path> list_pictures(const std::vector<std::string>& inputs) {
+  std::vector<fs::path> files;
+  for (const std::string& input : inputs) {
+    std::error_code error;
+    const bool is_folder = fs::is_directory(input, error);
+    if (error) throw FileError(fmt::format("{}: {}; check the path", input, error.message()));
+    std::ranges::move(is_folder ? pictures_in(input) : std::vector<fs::path>{input}, std::back_inserter(files));
+  }
+  return files;
+}
 
 int run_pictures(const Request& request) {
   Failures failures;

@@ -1,12 +1,16 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <random>
+#include <utility>
 
 #include "base/arithmetic.h"
+#include "base/dispatch.h"
 #include "base/fail.h"
 #include "base/limits.h"
 #include "engine/engine.h"
+#include "engine/tensor_inputs.h"
 #include "vision/description/inputs.h"
 
 namespace lobula {
@@ -16,31 +20,13 @@ using Clock = std::chrono::steady_clock;
 
 constexpr Size kFrameSize{1920, 1080};
 constexpr std::int64_t kDistinctFrames = 32;  // Enough that a batch cannot sit in a cache.
-constexpr std::size_t kFewestRuns = 5;
+constexpr std::size_t kEnqueueRuns = 100;
 constexpr std::size_t kMostRuns = 10'000'000;
 constexpr unsigned kSeed = 1;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
-/// Zeros draw less power than real data, which lets a device clock higher. Integers may be indices, so they are all 1.
-Tensor random_input(DataType type, Shape shape, std::minstd_rand& random) {
-  Tensor tensor(DataType::Float32, std::move(shape));
-  std::uniform_real_distribution<float> uniform(0, type == DataType::UInt8 ? 256 : 1);
-  const bool varied = type == DataType::Float32 || type == DataType::UInt8;
-  for (float& value : tensor.values<float>()) value = varied ? uniform(random) : 1;
-  return tensor.cast(type);
-}
-
-void set_random_inputs(Execution& execution, const Graph& graph, std::int64_t copies) {
-  std::minstd_rand random(kSeed);
-  for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
-    const Value& input = *graph.inputs()[i].value;
-    Shape shape = input.shape;
-    if (shape.empty() && copies > 1) shape = {1};
-    if (!shape.empty()) shape[0] *= copies;
-    execution.set_input(i, random_input(input.type, shape, random));
-  }
-}
+double ms_since(Clock::time_point start) { return 1000 * seconds_since(start); }
 
 Picture noise() {
   std::minstd_rand random(kSeed);
@@ -50,7 +36,10 @@ Picture noise() {
 }
 
 std::string in_words(const BenchmarkOptions& options) {
-  if (options.scope == Scope::Network) return "the bare network, on random tensors that are on the device; no copies";
+  if (options.scope == Scope::Network)
+    return fmt::format("the bare network, on {} tensors that are on the device; {}",
+                       options.tensors.empty() ? "random" : "the given",
+                       options.copies ? "copies are timed apart" : "no copies");
   const std::string frames = options.picture
                                  ? fmt::format("the {}x{} picture", options.picture->width, options.picture->height)
                                  : fmt::format("{} noise (which leaves NMS little to do)", to_string(kFrameSize));
@@ -59,18 +48,42 @@ std::string in_words(const BenchmarkOptions& options) {
   return fmt::format("upload, resizing, the network, decoding, NMS and download, from {} in host memory", frames);
 }
 
-/// `run` gives its own milliseconds.
-void measure(const std::function<double()>& run, double seconds, const Progress& progress, Benchmark& result) {
-  const auto warming = Clock::now();
-  run();
-  while (seconds_since(warming) < seconds / 4) run();
+/// Copies are timed by the wall's clock, and the run by the device's.
+Benchmark::Run run_with_copies(Execution& execution, const Network& network, const NamedTensors& inputs) {
+  Benchmark::Run run;
+  const auto uploading = Clock::now();
+  set_inputs(execution, network, inputs);
+  execution.wait();
+  run.upload_ms = ms_since(uploading);
+  run.ms = execution.timed_run();
+  const auto downloading = Clock::now();
+  for (std::size_t i = 0; i < network.outputs.size(); ++i) execution.output(i);
+  run.download_ms = ms_since(downloading);
+  return run;
+}
 
+void warm_up(Execution& execution, const std::function<Benchmark::Run()>& run, double seconds, Benchmark& result) {
+  const auto start = Clock::now();
+  run();
+  do {
+    const auto enqueuing = Clock::now();
+    execution.run();
+    result.enqueue_ms.push_back(ms_since(enqueuing));
+    execution.wait();
+  } while (seconds_since(start) < seconds / 2 && result.enqueue_ms.size() < kEnqueueRuns);
+  while (seconds_since(start) < seconds) run();
+}
+
+void measure(const std::function<Benchmark::Run()>& run, const BenchmarkOptions& options, const Progress& progress,
+             Benchmark& result) {
   std::vector<double> times;
   const auto start = Clock::now();
   std::size_t reported = 0;
   for (double part = 0; part < 1 && times.size() < kMostRuns;) {
-    times.push_back(run());
-    part = std::min(seconds_since(start) / seconds, static_cast<double>(times.size()) / kFewestRuns);
+    const double start_ms = ms_since(start);
+    result.timings.emplace_back(run()).start_ms = start_ms;
+    times.push_back(result.timings.back().ms);
+    part = std::min(seconds_since(start) / options.seconds, static_cast<double>(times.size()) / options.fewest_runs);
     if (const auto percent = static_cast<std::size_t>(part * 100); progress && percent > reported && percent < 100)
       progress("timing", reported = percent, 100);
   }
@@ -82,6 +95,25 @@ void measure(const std::function<double()>& run, double seconds, const Progress&
   result.median_ms = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   result.p99_ms = times[ceil_div(result.runs * 99, 100) - 1];
   result.images_per_s = 1000 * result.batch / result.median_ms;
+}
+
+void add_profile(const std::vector<StepTime>& times, const Peaks& peaks, Precision precision, Benchmark& result) {
+  const auto peak_for = [&](bool int8, bool fp16) {
+    return int8 ? peaks.int8_operations : fp16 ? peaks.fp16_operations : peaks.fp32_operations;
+  };
+  result.peaks = {peak_for(precision == Precision::Int8, precision == Precision::Fp16), peaks.bytes, peaks.origin};
+  double start_ms = 0;
+  for (const auto& [name, kernel, ms, work] : times) {
+    Benchmark::Step& step =
+        result.steps.emplace_back(Benchmark::Step{name, kernel, ms, start_ms, work.operations, work.bytes});
+    start_ms += ms;
+    if (peaks.bytes <= 0 || ms <= 0) continue;
+    const double computing =
+        work.operations / peak_for(work.arithmetic == DataType::Int8, work.arithmetic == DataType::Float16);
+    const double moving = work.bytes / peaks.bytes;
+    step.roofline = 1000 * std::max(computing, moving) / ms;
+    step.memory_bound = moving >= computing;
+  }
 }
 
 }  // namespace
@@ -100,47 +132,53 @@ void validate(const BenchmarkOptions& options) {
   if (options.picture && options.scope == Scope::Network)
     fail<InputError>("the scope network takes no picture; use --scope pixels or --scope host");
   if (options.picture) validate(*options.picture);
+  if (options.scope != Scope::Network && (options.copies || !options.tensors.empty()))
+    fail<InputError>("tensors and their copies belong to the scope network, not {}", to_string(options.scope));
+  if (const double seconds = options.warm_up_seconds.value_or(0);
+      std::isnan(seconds) || seconds < 0 || seconds > limits::kBenchmarkSeconds)
+    fail<InputError>("the seconds to warm up must be from 0 to {}, not {}", limits::kBenchmarkSeconds, seconds);
+  if (options.fewest_runs < 1 || std::cmp_greater(options.fewest_runs, kMostRuns))
+    fail<InputError>("the fewest runs must be from 1 to {}, not {}", kMostRuns, options.fewest_runs);
 }
 
 Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
   validate(options);
   const bool with_head = options.scope != Scope::Network;
   if (with_head) require_head();
-  if (!described_.graph)
-    fail<InputError>(
-        "{}: the shapes of its inputs are open; give --size WxH if it takes a picture, or export it with "
-        "fixed shapes",
-        network_.source);
-  const std::int64_t copies = ceil_div(options.batch, exported_batch());
-  Benchmark result{
-      .batch = static_cast<int>(copies * exported_batch()), .scope = options.scope, .includes = in_words(options)};
+  PlanKey key = options.tensors.empty() ? bare_plan_key(options.batch) : plan_key_for(network_, options.tensors);
+  key.with_head = with_head;
+  const std::int64_t unit =
+      options.tensors.empty() || key.input_shapes[0].empty() ? exported_batch() : key.input_shapes[0][0];
+  Benchmark result{.batch = static_cast<int>(key.copies * unit), .scope = options.scope, .includes = in_words(options)};
 
+  NamedTensors inputs = options.tensors.empty() && !with_head ? random_inputs(network_, key) : options.tensors;
+  for (auto& [name, tensor] : inputs)
+    if (is_floating(tensor.type())) tensor = tensor.cast(DataType::Float32);  // Once, and not for each copy.
   std::vector<Picture> frames;
   std::vector<pipeline::Slot> slots;
-  std::vector<Shape> shapes = described_.input_shapes;
   if (with_head) {
     frames.assign(std::min<std::int64_t>(result.batch, kDistinctFrames),
                   options.picture ? Picture(*options.picture, options.picture->format) : noise());
     for (int slot = 0; slot < result.batch; ++slot) slots.emplace_back(frames[slot % frames.size()], description());
-    shapes = input_shapes_at(network_, slots[0].placement.input);
+    key.input_shapes = input_shapes_at(network_, slots[0].placement.input);
   }
 
-  plan({shapes, copies, with_head})->lend([&](Execution& execution) {
+  plan(key)->lend([&](Execution& execution) {
     if (with_head) {
       pipeline::set_slots(execution, result.batch, slots, description(), {});
     } else {
-      set_random_inputs(execution, *described_.graph, copies);
+      set_inputs(execution, network_, inputs);
     }
-    const auto run = [&] {
-      if (options.scope != Scope::Host) return execution.timed_run();
+    const auto run = [&]() -> Benchmark::Run {
+      if (options.copies) return run_with_copies(execution, network_, inputs);
+      if (options.scope != Scope::Host) return {.ms = execution.timed_run()};
       const auto start = Clock::now();
       run_batch(execution, result.batch, slots, {});
-      return 1000 * seconds_since(start);
+      return {.ms = ms_since(start)};
     };
-    measure(run, options.seconds, options_.progress, result);
-    if (options.profile)
-      for (const StepTime& step : execution.profile())
-        result.steps.push_back({step.name, step.kernel, step.milliseconds});
+    warm_up(execution, run, options.warm_up_seconds.value_or(options.seconds / 4), result);
+    measure(run, options, options_.progress, result);
+    if (options.profile) add_profile(execution.profile(), backend().peaks(), device().precision, result);
   });
   return result;
 }

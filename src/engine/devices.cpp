@@ -18,21 +18,22 @@ std::optional<int> architecture_limit(std::string_view device) {
   return at == std::string_view::npos ? 0 : cuda::parse_architecture(device.substr(at + 1));
 }
 
-Device open_gpu(int index, int limit = 0) {
-  if (limit == 0) return {cuda::open_backend(index), {.id = fmt::format("cuda:{}", index)}};
-  return {cuda::open_backend(index, cuda::target_for(limit).architecture),
+Device open_gpu(const ModelOptions& options, int index, int limit = 0) {
+  const bool needs_compiler = !options.trust_kernels;
+  if (limit == 0) return {cuda::open_backend(index, 0, needs_compiler), {.id = fmt::format("cuda:{}", index)}};
+  return {cuda::open_backend(index, cuda::target_for(limit).architecture, needs_compiler),
           {.id = fmt::format("cuda:{}@sm_{}", index, limit)}};
 }
 
 Device open_cpu(int threads) { return {cpu::open_backend(threads), {.id = "cpu"}}; }
 
-Device open_best(int threads) {
+Device open_best(const ModelOptions& options) {
   try {
-    Device gpu = open_gpu(0);
+    Device gpu = open_gpu(options, 0);
     gpu.info.reason = "it is the first NVIDIA GPU";
     return gpu;
   } catch (const DeviceError& error) {
-    Device cpu = open_cpu(threads);
+    Device cpu = open_cpu(options.threads);
     cpu.info.reason = fmt::format("no GPU can be used: {}", error.what());
     return cpu;
   }
@@ -40,10 +41,10 @@ Device open_best(int threads) {
 
 Device open_named(const ModelOptions& options) {
   if (const std::optional<int> index = gpu_index(options.device))
-    return open_gpu(*index, architecture_limit(options.device).value_or(0));
+    return open_gpu(options, *index, architecture_limit(options.device).value_or(0));
   if (options.device == "cpu") return open_cpu(options.threads);
   if (options.device == "reference") return {reference::open_backend(), {.id = "reference"}};
-  return open_best(options.threads);
+  return open_best(options);
 }
 
 }  // namespace
@@ -70,6 +71,18 @@ Device open_device(const ModelOptions& options) {
   if (info.precision == Precision::Fp16 && !gpu_index(info.id))
     fail<DeviceError>("fp16 needs a GPU, but the device is {}; use --precision fp32{}", info.name,
                       info.reason.empty() ? " or --device cuda" : ", since " + info.reason);
+  return device;
+}
+
+bool is_built_for(const Network& network, Precision precision) {
+  const auto built = network.metadata.find(kPrecisionKey);
+  return built != network.metadata.end() && built->second == to_string(precision);
+}
+
+Device with_built_precision(Device device, const Network& network, const ModelOptions& options) {
+  // Auto already takes fp16 wherever that is fast.
+  if (options.precision == Precision::Auto && is_built_for(network, Precision::Fp32))
+    device.info.precision = Precision::Fp32;
   return device;
 }
 

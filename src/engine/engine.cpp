@@ -7,6 +7,7 @@
 #include "base/dispatch.h"
 #include "base/fail.h"
 #include "engine/tensor_inputs.h"
+#include "import/context.h"
 #include "import/instantiate.h"
 #include "passes/rebatch.h"
 #include "vision/description/inputs.h"
@@ -25,7 +26,7 @@ std::int64_t bucket(std::int64_t count) {
 
 Engine::Engine(Network network, Device device, ModelOptions options)
     : network_(std::move(network)),
-      device_(std::move(device)),
+      device_(with_built_precision(std::move(device), network_, options)),
       options_(std::move(options)),
       described_(describe_network(network_, options_)),
       varying_sizes_(has_varying_sizes(network_)) {}
@@ -44,23 +45,57 @@ const HeadInfo& Engine::require_head() const {
   return *head;
 }
 
-std::shared_ptr<ExecutionPool> Engine::plan(const PlanKey& key) const {
-  return plans_.get(key, [&] {
-    const Sizes sizes = !key.with_head && varying_sizes_ ? Sizes::Report : Sizes::Omit;
-    const bool at_hand = described_.graph && key.input_shapes == described_.input_shapes && sizes == Sizes::Omit;
-    Graph graph = at_hand ? described_.graph->clone() : instantiate(network_, key.input_shapes, sizes);
-    const CompileOptions options{
-        .precision = device().precision == Precision::Fp16 ? DataType::Float16 : DataType::Float32,
-        .tune = options_.tune,
-        .progress = options_.progress};
-    try {
-      if (key.with_head) pipeline::add_head(graph, description());
-      if (key.copies > 1) graph = rebatch(graph, key.copies);
-      return device_.backend->compile(std::move(graph), options);
-    } catch (const ModelError& error) {
-      fail<ModelError>("{}: {}", network_.source, error.what());
-    }
+PlanKey Engine::bare_plan_key(int batch) const {
+  if (!described_.graph)
+    fail<InputError>(
+        "{}: the shapes of its inputs are open; give --size WxH if it takes a picture, or export it with "
+        "fixed shapes",
+        network_.source);
+  return {described_.input_shapes, ceil_div(batch, exported_batch())};
+}
+
+std::vector<PlanKey> Engine::plan_keys(std::span<const int> batches) const {
+  std::vector<PlanKey> keys;
+  if (!described_.graph) return keys;
+  const auto add = [&](std::int64_t copies, bool with_head) {
+    const PlanKey key{described_.input_shapes, copies, with_head};
+    if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+  };
+  for (const int batch : batches) {
+    const std::int64_t copies = bare_plan_key(batch).copies;
+    add(copies, false);
+    if (!description().head) continue;
+    add(copies, true);
+    add(bucket(copies), true);
+  }
+  return keys;
+}
+
+Graph Engine::graph_for(const PlanKey& key) const {
+  const Sizes sizes = !key.with_head && varying_sizes_ ? Sizes::Report : Sizes::Omit;
+  const bool at_hand = described_.graph && key.input_shapes == described_.input_shapes && sizes == Sizes::Omit;
+  Graph graph = at_hand ? described_.graph->clone() : instantiate(network_, key.input_shapes, sizes);
+  return in_context(network_.source, [&] {
+    if (key.with_head) pipeline::add_head(graph, description());
+    return key.copies > 1 ? rebatch(graph, key.copies) : std::move(graph);
   });
+}
+
+CompileOptions Engine::compile_options() const {
+  return {.precision = device().precision == Precision::Fp16 ? DataType::Float16 : DataType::Float32,
+          .tune = options_.tune,
+          .progress = options_.progress,
+          .stored = network_.device_cache.get(),
+          .trust_kernels = options_.trust_kernels};
+}
+
+std::shared_ptr<const Plan> Engine::compile(const PlanKey& key, const CompileOptions& options) const {
+  Graph graph = graph_for(key);
+  return in_context(network_.source, [&] { return device_.backend->compile(std::move(graph), options); });
+}
+
+std::shared_ptr<ExecutionPool> Engine::plan(const PlanKey& key) const {
+  return plans_.get(key, [&] { return compile(key, compile_options()); });
 }
 
 std::vector<Result> Engine::run_batch(Execution& execution, std::int64_t room, std::span<const pipeline::Slot> slots,
@@ -124,10 +159,7 @@ std::vector<Result> Engine::run(std::span<const PictureView> pictures, const Run
 NamedTensors Engine::run_network(const NamedTensors& inputs) const {
   NamedTensors outputs;
   plan(plan_key_for(network_, inputs))->lend([&](Execution& execution) {
-    for (std::size_t i = 0; i < network_.inputs.size(); ++i) {
-      const Tensor& tensor = inputs.at(network_.inputs[i].name);
-      execution.set_input(i, is_floating(tensor.type()) ? tensor.cast(DataType::Float32) : tensor);
-    }
+    set_inputs(execution, network_, inputs);
     execution.run();
     std::vector<Tensor> results(network_.outputs.size() + (varying_sizes_ ? 1 : 0));
     for (std::size_t i = 0; i < results.size(); ++i) results[i] = execution.output(i);

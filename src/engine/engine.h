@@ -16,16 +16,27 @@ class Engine {
   Engine(Network network, Device device, ModelOptions options);
 
   const Description& description() const { return described_.description; }
+  const Network& network() const { return network_; }
   const DeviceInfo& device() const { return device_.info; }
+  const Backend& backend() const { return *device_.backend; }
   const PlanCache& plans() const { return plans_; }
 
   std::vector<Result> run(std::span<const PictureView> pictures, const RunOptions& options) const;
   NamedTensors run_network(const NamedTensors& inputs) const;
   Benchmark benchmark(const BenchmarkOptions& options) const;
 
- private:
   /// The pictures that one copy of the network takes: 1, unless it was exported at a larger batch.
   std::int64_t exported_batch() const;
+  /// For the network alone, at the description's size. Throws InputError if the inputs' shapes are open.
+  PlanKey bare_plan_key(int batch) const;
+  /// The plans that running and timing these batch sizes take. None if the inputs' shapes are open.
+  std::vector<PlanKey> plan_keys(std::span<const int> batches) const;
+  Graph graph_for(const PlanKey& key) const;
+  CompileOptions compile_options() const;
+  /// A plan that the engine does not keep.
+  std::shared_ptr<const Plan> compile(const PlanKey& key, const CompileOptions& options) const;
+
+ private:
   const HeadInfo& require_head() const;
   std::shared_ptr<ExecutionPool> plan(const PlanKey& key) const;
   /// Runs a plan that has a head, and room for that many slots.

@@ -1,6 +1,7 @@
 #include "engine/tensor_inputs.h"
 
 #include <algorithm>
+#include <random>
 
 #include "base/dispatch.h"
 #include "base/fail.h"
@@ -69,6 +70,31 @@ PlanKey plan_key_for(const Network& network, const NamedTensors& inputs) {
     key.input_shapes.push_back(*share);
   }
   return key;
+}
+
+void set_inputs(Execution& execution, const Network& network, const NamedTensors& inputs) {
+  for (std::size_t i = 0; i < network.inputs.size(); ++i) {
+    const Tensor& tensor = inputs.at(network.inputs[i].name);
+    execution.set_input(i, is_floating(tensor.type()) ? tensor.cast(DataType::Float32) : tensor);
+  }
+}
+
+// Zeros draw less power than real data, which lets a device clock higher. Integers may be indices, so they are all 1.
+NamedTensors random_inputs(const Network& network, const PlanKey& key) {
+  std::minstd_rand random;
+  NamedTensors inputs;
+  for (std::size_t i = 0; i < network.inputs.size(); ++i) {
+    Shape shape = key.input_shapes[i];
+    if (shape.empty() && key.copies > 1) shape = {1};
+    if (!shape.empty()) shape[0] *= key.copies;
+    const DataType type = is_floating(network.inputs[i].type) ? DataType::Float32 : network.inputs[i].type;
+    const bool varied = type == DataType::Float32 || type == DataType::UInt8;
+    std::uniform_real_distribution<float> uniform(0, type == DataType::UInt8 ? 256 : 1);
+    Tensor tensor(DataType::Float32, shape);
+    for (float& value : tensor.values<float>()) value = varied ? uniform(random) : 1;
+    inputs[network.inputs[i].name] = tensor.cast(type);
+  }
+  return inputs;
 }
 
 }  // namespace lobula

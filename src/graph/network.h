@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "lobula/tensor.h"
 
 namespace lobula {
+
+struct DeviceCache;
 
 using Attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>, Tensor>;
 
@@ -29,6 +32,7 @@ struct NetworkPort {
   Shape shape;  ///< -1 for a symbolic size.
 };
 
+/// An engine file stores every field but `source`: see import/engine_file.
 struct Network {
   std::string source;  ///< The file or repository, for messages.
   std::int64_t opset = 0;
@@ -37,6 +41,7 @@ struct Network {
   std::map<std::string, Tensor> weights;
   std::vector<NetworkNode> nodes;  ///< Each after those that it reads.
   std::map<std::string, std::string> metadata;
+  std::shared_ptr<const DeviceCache> device_cache;  ///< From an engine file; otherwise null.
 };
 
 }  // namespace lobula

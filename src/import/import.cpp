@@ -1,5 +1,6 @@
 #include "import/import.h"
 
+#include "import/engine_file/engine_file.h"
 #include "import/foreign.h"
 #include "import/hub/hub.h"
 #include "import/onnx/reader.h"
@@ -10,6 +11,7 @@ namespace lobula {
 namespace {
 
 Network read_local(const std::filesystem::path& path, const NeedsFile& needs_file = {}) {
+  if (is_engine_file(path)) return read_engine_file(path);
   if (std::error_code absent; is_directory(path, absent) || transformers::is_model_file(path))
     return transformers::read_folder(path);
   refuse_foreign_file(path);

@@ -89,6 +89,77 @@ class CommandLine : public testing::Test {
   ScratchFolder folder_;
 };
 
+TEST_F(CommandLine, BuildWritesAnEngineThatAFreshProcessRunsAndVerifies) {
+  const std::string expected = on_cpu({"run", "colours.onnx", "red.png"}).out;
+  const Json built =
+      on_cpu({"build", "colours.onnx", "-o", "a.plan", "--precision", "fp16", "--json"}).json_lines().at(0);
+  EXPECT_EQ(built["bytes"], fs::file_size(at("a.plan")));
+  fs::remove(at("colours.onnx"));
+  EXPECT_EQ(on_cpu({"run", "a.plan", "red.png"}).out, expected);
+  expect_words(on_cpu({"verify", "a.plan", "red.png"}).out, {"red.png agrees: 1 matched", "pool to score", "passed"});
+  EXPECT_EQ(on_cpu({"verify", "a.plan", "--json"}).json_lines().at(0)["outputs"][0]["name"], "output0");
+  expect_words(on_cpu({"bench", "a.plan", "--seconds", "0.01", "--trace", "t/trace.json"}).out, {"roofline", "GB/s"});
+  EXPECT_EQ(Json::parse(content(at("t/trace.json")))["traceEvents"][0]["ph"], "X");
+  expect_refusal({"build", "a.plan"}, 2, {"--output"});
+  expect_refusal({"build", "a.plan", "-o", "b", "--target", "sm_87,87"}, 2, {"'87'", "sm_87"});
+  expect_refusal({"verify", "a.plan", "--tolerance", "-1"}, 2, {"tolerance"});
+}
+
+TEST_F(CommandLine, EvalPrintsMap) {
+  write_file(at("red.txt"), "0 0.3125 0.375 0.1875 0.375\n");
+  const Words command{"eval", "colours.onnx", "--images", ".", "--yolo", ".", "--per-class"};
+  expect_words(on_cpu(command).out, {"1 picture, 1 label and 1 result", "bbox: mAP50-95 1.0000", "AR100", "1  red"});
+  const Json json = on_cpu({"eval", "colours.onnx", "--images", ".", "--yolo", ".", "--json"}).json_lines().at(0);
+  EXPECT_EQ(json["mAP50_95"], 1);
+  EXPECT_TRUE(json["bbox"]["APl"].is_null());
+  expect_refusal({"eval", "colours.onnx", "--images", "."}, 2, {"--coco", "--yolo"});
+  expect_refusal({"eval", "--coco", "a.json"}, 2, {"MODEL", "--results"});
+}
+
+TEST_F(CommandLine, TrtexecTakesTensorRtsCommandLines) {
+  const Outcome built =
+      lobula({"trtexec", "--onnx=colours.onnx", "--saveEngine=a.engine", "--fp16", "--staticPlugins=x.so",
+              "--setPluginsToSerialize=x.so", "--memPoolSize=workspace:4096", "--useDLACore=0", "--allowGPUFallback",
+              "--builderOptimizationLevel=0", "--duration=0", "--warmUp=0", "--percentile=50,99.9"});
+  EXPECT_EQ(built.status, 0) << built.err;
+  expect_words(built.err, {"[W] --staticPlugins has no effect", "--memPoolSize", "DLA is not supported"});
+  expect_words(built.out,
+               {"] [I] === Performance summary ===", "Throughput: ", " qps",
+                "Latency: min = ", "Enqueue Time: ", "H2D Latency: ", "GPU Compute Time: ", "D2H Latency: ",
+                "percentile(99.9%) = ", "Total Host Walltime: ", "10 queries", "&&&& PASSED TensorRT.trtexec"});
+  expect_words(on_cpu({"run", "a.engine", "red.png"}).out, {"[28.0, 12.0, 52.0, 36.0]"});
+
+  const std::vector<float> ones(2 * 3 * 32 * 64, 1);
+  write_file(at("ones.bin"), {reinterpret_cast<const char*>(ones.data()), ones.size() * sizeof(float)});
+  const Outcome loaded =
+      lobula({"trtexec", "--loadEngine=a.engine", "--device=cpu", "--shapes='im*':2x3x32x64",
+              "--loadInputs=images:ones.bin", "--duration=0", "--warmUp=0", "--iterations=3", "--infStreams=2",
+              "--dumpProfile", "--exportOutput=out.json", "--exportTimes=times.json", "--exportProfile=profile.json"});
+  expect_words(loaded.out, {"batch of 2", "=== Profile", "Total", "PASSED"});
+  const Json output = Json::parse(content(at("out.json")))[0];
+  EXPECT_EQ(output["dimensions"], "2x7x32");
+  EXPECT_EQ(output["values"].back(), 1);
+  EXPECT_EQ(Json::parse(content(at("times.json"))).size(), 6);
+  EXPECT_GT(Json::parse(content(at("profile.json")))[1]["averageMs"], 0);
+}
+
+TEST_F(CommandLine, TrtexecFailsAsScriptsExpect) {
+  const auto expect_failure = [&](const std::string& flag, int status, const Words& words) {
+    const Outcome outcome = lobula({"trtexec", "--onnx=colours.onnx", "--device=cpu", flag});
+    EXPECT_EQ(outcome.status, status) << flag;
+    expect_words(outcome.out, {"&&&& FAILED"});
+    expect_words(outcome.err, words);
+  };
+  expect_failure("--useDLACore=1", 2, {"[E] DLA is not supported"});
+  expect_failure("--fp61", 2, {"--fp61"});
+  expect_failure("--duration=soon", 2, {"--duration", "'soon'"});
+  expect_failure("--saveEngine", 2, {"needs a value"});
+  expect_failure("--loadEngine=a", 2, {"one model"});
+  expect_failure("--shapes=input:1x3x32x64", 1, {"no input 'input'", "'images'"});
+  expect_failure("--shapes=images:1x3x64x64", 1, {"1x3x32x64"});
+  expect_failure("--loadInputs=images:red.png", 1, {"red.png", "24576"});
+}
+
 TEST_F(CommandLine, RunPrintsObjectsAndSavesADrawing) {
   const Outcome outcome = on_cpu({"run", "colours.onnx", "red.png", "red.png", "--out", "new/folder"});
   const std::string one = "red.png: 128x64, 1 object\n  red              1.000  [28.0, 12.0, 52.0, 36.0]\n";

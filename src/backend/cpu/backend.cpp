@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "backend/cpu/kernel.h"
+#include "backend/cpu/peaks.h"
+#include "backend/work.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/limits.h"
@@ -113,7 +115,7 @@ class CpuExecution final : public Execution {
       times.push_back({step.name,
                        fmt::format("{} {}{}{}", step.op.name(), to_string(step.outputs[0].shape),
                                    tactic.empty() ? "" : " ", tactic),
-                       std::numeric_limits<double>::infinity()});
+                       std::numeric_limits<double>::infinity(), work_of(step)});
     }
     const FlushDenormals flush;
     for (int run = 0; run < kProfileRuns; ++run)
@@ -146,6 +148,8 @@ class CpuBackend final : public Backend {
     const int threads = device_.pool->threads();
     return fmt::format("cpu ({}, {} thread{})", device_.routines->name, threads, threads == 1 ? "" : "s");
   }
+
+  Peaks peaks() const override { return measure_peaks(*device_.routines, *device_.pool); }
 
   std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const override {
     if (options.precision != DataType::Float32)

@@ -1,8 +1,10 @@
 #include "backend/cuda/backend.h"
 
 #include "backend/cuda/runtime/nvrtc.h"
+#include "backend/cuda/runtime/peaks.h"
 #include "backend/cuda/tactics/tactics.h"
 #include "backend/cuda/tuner.h"
+#include "backend/work.h"
 #include "base/fail.h"
 
 namespace lobula::cuda {
@@ -67,6 +69,11 @@ class CudaExecution final : public Execution {
     check_guards(program_, arena);
   }
 
+  void wait() override {
+    const Device::Scope scope(plan_->device);
+    driver().await_stream(workspace_.stream());
+  }
+
   Tensor output(std::size_t index) override {
     const View& view = program_.outputs.at(index);
     Tensor tensor(view.type, view.shape);
@@ -89,7 +96,7 @@ class CudaExecution final : public Execution {
       const Owned chain = workspace_.instantiate_chain({&launch, 1}, kRepeats);
       workspace_.run(chain);
       times.push_back({program_.steps[i].name, fmt::format("{} {}", describe(program_.steps[i]), launch.tactic),
-                       workspace_.time(chain) / kRepeats});
+                       workspace_.time(chain) / kRepeats, work_of(program_.steps[i])});
     }
     return times;
   }
@@ -107,11 +114,12 @@ std::unique_ptr<Execution> CudaPlan::new_execution() const {
 }
 
 /// Throws DeviceError if no installed NVRTC serves the GPU.
-GpuFacts usable_facts(int gpu, int limit) {
+GpuFacts usable_facts(int gpu, int limit, bool needs_compiler = true) {
   const GpuFacts facts = facts_of(gpu, limit);
   if (facts.architecture < kOldestArchitecture)
     fail<DeviceError>("GPU {} ({}) is sm_{}, and the oldest with kernels is sm_{}; use --device cpu", gpu, facts.name,
                       facts.architecture, kOldestArchitecture);
+  if (!needs_compiler) return facts;
   const Nvrtc& nvrtc = Nvrtc::get(facts.architecture);
   const int closest = nvrtc.closest_to(facts.architecture);
   if (closest == 0) nvrtc.require(facts.architecture);
@@ -133,7 +141,7 @@ std::string compiler_note(int gpu) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int gpu, int limit) : gpu_(gpu), facts_(usable_facts(gpu, limit)) {}
+  CudaBackend(int gpu, int limit, bool needs_compiler) : gpu_(gpu), facts_(usable_facts(gpu, limit, needs_compiler)) {}
 
   std::string name() const override {
     const int limit = facts_.target.architecture;
@@ -146,6 +154,8 @@ class CudaBackend final : public Backend {
     return std::make_shared<const CudaPlan>(Device::get(gpu_, facts_.target.architecture), std::move(graph), options);
   }
 
+  Peaks peaks() const override { return peaks_of(gpu_); }
+
  private:
   int gpu_;
   GpuFacts facts_;
@@ -153,8 +163,8 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_backend(int device_index, int limit) {
-  return std::make_unique<CudaBackend>(device_index, limit);
+std::unique_ptr<Backend> open_backend(int device_index, int limit, bool needs_compiler) {
+  return std::make_unique<CudaBackend>(device_index, limit, needs_compiler);
 }
 
 Survey survey() {

@@ -6,7 +6,8 @@ namespace lobula::cuda {
 
 /// Throws DeviceError, saying what is missing and how to get it, without a driver, that GPU or NVRTC.
 /// With a `limit` such as 53, the GPU runs that older architecture's kernels, within its limits.
-std::unique_ptr<Backend> open_backend(int device_index = 0, int limit = 0);
+/// Unless it `needs_compiler`, NVRTC is looked for only when a kernel turns out to be missing.
+std::unique_ptr<Backend> open_backend(int device_index = 0, int limit = 0, bool needs_compiler = true);
 
 /// What this machine has for CUDA. Each problem is "" or says what is wrong and how to mend it.
 struct Survey {

@@ -41,6 +41,7 @@ struct Kernel {
   std::int64_t shared_bytes = 0;  ///< Dynamic shared memory.
   /// If not 0, blocks loop over the work: only as many start as fit the GPU at once, in a multiple of this.
   std::int64_t persistent_unit = 0;
+  std::string_view stored_code;  ///< If not empty, the source as a trusted engine file holds it compiled.
 };
 
 }  // namespace lobula::cuda

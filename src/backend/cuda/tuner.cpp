@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "backend/cuda/runtime/cache.h"
 #include "backend/cuda/runtime/nvrtc.h"
+#include "backend/cuda/stored.h"
 #include "backend/cuda/tactics/tactics.h"
 #include "base/fail.h"
 #include "base/hash.h"
@@ -125,8 +125,8 @@ std::vector<std::string> cache_entries(const GpuFacts& gpu, const std::vector<Ke
   std::map<std::string, int> seen;
   std::vector<std::string> entries;
   for (const Kernel& kernel : kernels) {
-    const std::string key = Nvrtc::get().key(kernel.source, gpu.target.architecture);
-    entries.push_back("tuning/" + content_hash(fmt::format("{} {} {}", gpu.name, key, seen[key]++)));
+    const std::string key = source_key(kernel.source);
+    entries.push_back(content_hash(fmt::format("{} {} {} {}", gpu.name, gpu.target.architecture, key, seen[key]++)));
   }
   return entries;
 }
@@ -143,19 +143,22 @@ std::vector<Launch> select_launches(Device& device, const Schedule& schedule, co
   std::vector<std::string> stored;
   std::vector<std::size_t> untuned;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    stored.push_back(read_cache(entries[i]).value_or(""));
+    stored.push_back(read_tuning(device.facts().name, entries[i], options));
     if (stored[i].empty()) untuned.push_back(i);
     if (stored[i].empty() || stored[i].substr(1) == kernels[i].tactic) continue;
     for (const Tactic& tactic : tactics_for({program.steps[i], program, target}))
       if (tactic.name == stored[i].substr(1)) kernels[i] = tactic.make();
   }
+  use_trusted_kernels(program, target, options, kernels);
+  if (target.architecture == device.facts().architecture) record_kernels(kernels, target, options);
   std::vector<Launch> launches = load(device, program, kernels, options.progress);
   for (std::size_t i = 0; i < launches.size(); ++i) launches[i].overlaps = !stored[i].starts_with(kWaits);
 
   if (options.tune && !untuned.empty()) {
     tune(device, schedule, untuned, launches, options.progress);
     for (const std::size_t i : untuned)
-      write_cache(entries[i], (launches[i].overlaps ? kOverlaps : kWaits) + launches[i].tactic);
+      write_tuning(device.facts().name, entries[i], (launches[i].overlaps ? kOverlaps : kWaits) + launches[i].tactic,
+                   options);
   }
   return launches;
 }

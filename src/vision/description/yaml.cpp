@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "import/engine_file/engine_file.h"
 #include "import/import.h"
 #include "vision/description/settings.h"
 #include "vision/heads/head.h"
@@ -27,7 +28,7 @@ std::string plain(std::string key) {
 }
 
 bool is_description(const fs::path& path) {
-  if (std::error_code absent; !is_regular_file(path, absent)) return false;
+  if (std::error_code absent; !is_regular_file(path, absent) || is_engine_file(path)) return false;
   if (const std::string ending = plain(path.extension()); ending == ".yaml" || ending == ".yml") return true;
   std::string start(4096, '\0');
   start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());

@@ -38,6 +38,7 @@ void write_cache(const std::string& entry, const std::string& content) {
 
 std::vector<std::string> compile_kernels(const std::vector<std::string>& sources, int architecture,
                                          const Progress& progress) {
+  if (sources.empty()) return {};  // A trusted engine file runs where there is no NVRTC.
   const Nvrtc& nvrtc = Nvrtc::get(architecture);
   const auto entry_of = [&](std::size_t i) { return "kernels/" + nvrtc.key(sources[i], architecture); };
   std::vector<std::string> cubins;

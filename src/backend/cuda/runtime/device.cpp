@@ -162,6 +162,7 @@ std::vector<Owned> Device::functions_for(std::span<const Kernel> kernels, const 
   const std::string prefix = limit != facts_.architecture ? fmt::format("#define ARCHITECTURE {}\n", limit) : "";
   for (const Kernel& kernel : kernels) {
     const auto [entry, is_new] = held.emplace(kernel.source, functions_[content_hash(kernel.source)].lock());
+    if (is_new && !entry->second) entry->second = load_stored(kernel);
     if (!is_new || entry->second) continue;
     missing.push_back(&kernel);
     sources.push_back(prefix + kernel.source);
@@ -184,6 +185,15 @@ std::vector<Owned> Device::functions_for(std::span<const Kernel> kernels, const 
   std::vector<Owned> functions;
   for (const Kernel& kernel : kernels) functions.push_back(held.at(kernel.source));
   return functions;
+}
+
+Owned Device::load_stored(const Kernel& kernel) const {
+  if (kernel.stored_code.empty()) return nullptr;
+  try {
+    return load_function(kernel, std::string(kernel.stored_code));
+  } catch (const DeviceError&) {
+    return nullptr;
+  }
 }
 
 Owned Device::load_function(const Kernel& kernel, const std::string& cubin) const {

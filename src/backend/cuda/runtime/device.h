@@ -59,6 +59,9 @@ class Device {
 
  private:
   Device(int gpu, int limit);
+  /// Null if the kernel has no stored code, or the driver rejects it. It stays out of functions_, where models that
+  /// do not trust its file would find it.
+  Owned load_stored(const Kernel& kernel) const;
   Owned load_function(const Kernel& kernel, const std::string& cubin) const;
 
   GpuFacts facts_;

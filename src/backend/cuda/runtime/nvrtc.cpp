@@ -60,15 +60,6 @@ std::vector<std::string> places_to_try() {
   return places;
 }
 
-const std::string& headers_hash() {
-  static const std::string hash = [] {
-    std::string headers;
-    for (const EmbeddedFile& file : kernel_files()) headers.append(file.name).append(file.content);
-    return content_hash(headers);
-  }();
-  return hash;
-}
-
 std::vector<int> architectures_of(void* library, int major, int minor) {
   const auto get_count = find_function<int(int*)>(library, "nvrtcGetNumSupportedArchs");
   if (int count = 0; get_count != nullptr && get_count(&count) == 0) {
@@ -84,6 +75,15 @@ std::vector<int> architectures_of(void* library, int major, int minor) {
 }
 
 }  // namespace
+
+std::string source_key(const std::string& source) {
+  static const std::string headers = [] {
+    std::string text;
+    for (const EmbeddedFile& file : kernel_files()) text.append(file.name).append(file.content);
+    return content_hash(text);
+  }();
+  return content_hash(headers + source);
+}
 
 std::string nvrtc_advice(int architecture, int driver_major) {
   if (driver_major == 10) return "CUDA 10.2's NVRTC, which JetPack 4 installs with `apt install cuda-nvrtc-10-2`";
@@ -174,9 +174,9 @@ std::vector<std::string> Nvrtc::options_for(int architecture) const {
 }
 
 std::string Nvrtc::key(const std::string& source, int architecture) const {
-  std::string text = version() + headers_hash();
+  std::string text = version();
   for (const std::string& option : options_for(architecture)) text += option;
-  return content_hash(text + source);
+  return content_hash(text + source_key(source));
 }
 
 std::string Nvrtc::compile(const std::string& source, int architecture) const {

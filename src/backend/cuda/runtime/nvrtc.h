@@ -43,6 +43,9 @@ class Nvrtc {
   std::vector<int> architectures_;
 };
 
+/// A hash of a kernel's source and of the headers that it may include. It needs no NVRTC.
+std::string source_key(const std::string& source);
+
 /// The release of NVRTC to install for an architecture, under a driver of that major version (0 for any), and how.
 std::string nvrtc_advice(int architecture, int driver_major);
 
