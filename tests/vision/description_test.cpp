@@ -170,6 +170,70 @@ TEST(Heads, PadMinimallyWhereTheSizeIsOpen) {
   expect_error<InputError>([&] { describe_network(colour_detector(), minimal); }, {"fixed", "--pad"});
 }
 
+/// For any size, with one candidate in each 8x8 cell. Its box is the mean of what is painted there: the centre is
+/// twice (red, green) and both sides are a tenth of blue, in pixels of the input. It scores by blue.
+Network painted_boxes() {
+  Tensor weights(DataType::Float32, {5, 3, 1, 1});
+  std::ranges::copy(std::array<float, 15>{510, 0, 0, 0, 510, 0, 0, 0, 25.5F, 0, 0, 25.5F, 0, 0, 1},
+                    weights.values<float>().begin());
+  const std::vector<std::int64_t> cell{8, 8};
+  return {.opset = 13,
+          .inputs = {{"images", DataType::Float32, {-1, 3, -1, -1}}},
+          .outputs = {{"out", DataType::Float32, {-1, 5, -1}}},
+          .weights = {{"w", weights}, {"shape", Tensor::from<std::int64_t>({3}, {0, 5, -1})}},
+          .nodes = {{"AveragePool", "", {"images"}, {"means"}, {{"kernel_shape", cell}, {"strides", cell}}},
+                    {"Conv", "", {"means", "w"}, {"grid"}},
+                    {"Reshape", "", {"grid", "shape"}, {"out"}}},
+          .metadata = {{"head", "yolov8"}}};
+}
+
+TEST(Heads, MapBoxesBackOnBothAxesAtAnySizeAndPadding) {
+  // Every cell of either picture proposes a 20x20 box around (200, 160) of the input.
+  Picture tall(810, 1080);
+  Picture wide(1920, 1080);
+  paint(tall, 0, 0, {810, 1080}, {100, 80, 200});
+  paint(wide, 0, 0, {1920, 1080}, {100, 80, 200});
+  const auto expect_boxes = [&](ModelOptions options, std::array<float, 3> of_tall, std::array<float, 3> of_wide) {
+    const auto result = [](const Picture& picture, std::array<float, 3> placed) {
+      const auto [left, top, ratio] = placed;
+      const std::array box{(190 - left) / ratio, (150 - top) / ratio, (210 - left) / ratio, (170 - top) / ratio};
+      return Result{picture.width(), picture.height(), {{0, "0", 200.0F / 255, box}}};
+    };
+    options.device = "cpu";
+    const auto results =
+        open_engine(painted_boxes(), options).run(std::array{tall.view(), wide.view()}, {.conf = 0.78F});
+    expect_close(results.at(0), result(tall, of_tall), 0.01F, 1e-4F);
+    expect_close(results.at(1), result(wide, of_wide), 0.01F, 1e-4F);
+  };
+  expect_boxes({}, {80, 0, 640.0F / 1080}, {0, 140, 1.0F / 3});
+  expect_boxes({.padding = Padding::Minimal}, {0, 0, 640.0F / 1080}, {0, 12, 1.0F / 3});
+  expect_boxes({.size = Size{480, 480}}, {60, 0, 480.0F / 1080}, {0, 105, 0.25F});
+  expect_boxes({.size = Size{640, 384}}, {176, 0, 384.0F / 1080}, {0, 12, 1.0F / 3});
+}
+
+TEST(Heads, TakeGreyChannelsLastAndByteInputs) {
+  // The network's matte is its input: its one channel, or the mean of three.
+  const auto level = [](DataType type, const Shape& shape, std::int64_t channel_axis) {
+    const Network network{.opset = 13,
+                          .inputs = {{"x", type, shape}},
+                          .outputs = {{"y", DataType::Float32, {1, 8, 16}}},
+                          .weights = {{"range", Tensor::from<float>({}, {255})}},
+                          .nodes = {{"Cast", "", {"x"}, {"real"}, {{"to", std::int64_t{1}}}},
+                                    {"ReduceMean",
+                                     "",
+                                     {"real"},
+                                     {"mean"},
+                                     {{"axes", std::vector{channel_axis}}, {"keepdims", std::int64_t{0}}}},
+                                    {"Div", "", {"mean", "range"}, {"y"}}},
+                          .metadata = {{"head", "modnet"}, {"lobula.mean", "0"}, {"lobula.std", "1"}}};
+    Picture picture(5, 5);
+    paint(picture, 0, 0, {5, 5}, {200, 100, 0});
+    return 255 * run_one(open_engine(network, {.device = "cpu"}), picture).matte.at(12);
+  };
+  EXPECT_NEAR(level(DataType::Float32, {1, 1, 8, 16}, 1), 118.5, 1e-3);
+  EXPECT_NEAR(level(DataType::UInt8, {1, 8, 16, 3}, 3), 100, 1e-3);
+}
+
 TEST(Heads, Yolov5MultipliesByObjectness) {
   Tensor rows(DataType::Float32, {1, 126, 8});
   std::ranges::copy(std::array<float, 16>{20, 10, 8, 4, 0.5F, 0.1F, 0.2F, 0.8F, 40, 20, 8, 8, 0.2F, 0.9F, 0, 0},

@@ -132,7 +132,10 @@ TEST_P(Families, OfDetectorsAllFindTheObject) {
   for (const Case& one : std::vector<Case>{
            {"yolov7", {{"out", table({1, 126, 7}, 5, {24, 12, 16, 8, 0.8F, 0, 1})}}},
            {"yolov9", {{"aux", one_column({1, 1, 1, 1, 1, 0})}, {"out", one_column({24, 12, 16, 8, 0, 0.8F})}}},
-           {"yolo26", {{"out", table({1, 9, 6}, 0, {16, 8, 32, 16, 0.8F, 1})}}, kSelects, true},
+           {"yolo26",
+            {{"out", table({1, 9, 6}, 0, {16, 8, 32, 16, 0.8F, 1})}},
+            {{"end2end", "True"}, {"description", "YOLO26n model trained on rtdetr/data.yaml"}},
+            true},
            {"yolov5-raw",
             {{"coarse", coarse}, {"fine", Tensor(DataType::Float32, {1, 2, 4, 8, 7})}},
             {{"lobula.anchors", "[[1, 2, 3, 4], [5, 6, 16, 8]]"}}},
@@ -291,6 +294,11 @@ TEST_P(Families, OfMapsCoverThePicture) {
     EXPECT_EQ(result.class_map[46], 1);
     EXPECT_TRUE(result.classes == (std::vector<ClassScore>{{1, "1", 41.0F / 64}, {0, "0", 23.0F / 64}}));
   }
+  // A square picture lies in the columns from 16 to 48.
+  const Keys one_class{{"task", "semantic"}, {"names", "['road']"}};
+  const Case padded{"yolo26-sem", {{"out", step.reshaped({1, 32, 64}).cast(DataType::UInt8)}}, one_class, true};
+  EXPECT_TRUE(run(padded, Picture(96, 96)).classes ==
+              (std::vector<ClassScore>{{1, "road", 25.0F / 32}, {0, "background", 7.0F / 32}}));
   const Floats matte = run({"modnet", {{"out", step}}}, Picture(128, 10)).matte;
   ASSERT_EQ(matte.size(), 1280);
   EXPECT_EQ(Floats(matte.begin() + 44, matte.begin() + 48), (Floats{0, 0.25F, 0.75F, 1}));
@@ -383,7 +391,7 @@ TEST_P(MaskKernels, FromCoefficientsOnAnyPage) {
 
 TEST_P(MaskKernels, FromEachObjectsOwnPlane) {
   Tensor bytes(DataType::UInt8, {2, 5, 48, 64});
-  for (std::uint8_t& byte : bytes.values<std::uint8_t>()) byte = random() % 4;
+  for (std::uint8_t& byte : bytes.values<std::uint8_t>()) byte = random() % 8 == 0 ? 255 : 0;
   expect_matches_reference({graph.add(ops::Masks{64, 48, 3000}, {kept(13, 5), frames(0), input(bytes)})});
 }
 

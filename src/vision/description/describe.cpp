@@ -211,7 +211,7 @@ DescribedNetwork describe_network(const Network& network, const ModelOptions& op
     return described;
   }
   description.task = choice.head->task;
-  if (description.labels.empty()) description.labels = choice.layout.labels;
+  if (description.labels.size() < choice.layout.labels.size()) description.labels = choice.layout.labels;
   description.head = describe_head(network, metadata, choice);
   return described;
 }

@@ -14,10 +14,12 @@ bool has_reals(const Value* value, const Shape& shape) {
 
 bool mentions(const Evidence& evidence, std::string_view word) {
   const MetadataValues& values = evidence.metadata.values;
+  const auto value = [&](const char* key) { return values.contains(key) ? values.at(key) : ""; };
+  // Ultralytics writes "Ultralytics NAME model trained on PATH", and the path says nothing of the model.
+  const std::string description = value("description");
   std::string text;
-  for (const char* key : {"description", "head"})
-    for (const unsigned char letter : values.contains(key) ? values.at(key) : "")
-      if (letter != '-') text += static_cast<char>(std::tolower(letter));
+  for (const unsigned char letter : description.substr(0, description.find(" trained on ")) + ' ' + value("head"))
+    if (letter != '-') text += static_cast<char>(std::tolower(letter));
   return text.find(word) != std::string::npos;
 }
 

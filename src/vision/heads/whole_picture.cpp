@@ -108,6 +108,16 @@ std::optional<Layout> measure_semantic(const Evidence& evidence) {
   return Layout{.classes = channels > 1 ? channels : 0};
 }
 
+std::optional<Layout> measure_yolo_semantic(const Evidence& evidence) {
+  std::optional<Layout> layout = measure_semantic(evidence);
+  if (!layout) return std::nullopt;
+  layout->certain = evidence.metadata.task == "semantic";
+  // A model of one class gives 1 on it, and 0 elsewhere.
+  if (const std::vector<std::string>& labels = evidence.metadata.labels; labels.size() == 1)
+    layout->labels = {"background", labels[0]};
+  return layout;
+}
+
 Decoded decode_semantic(const Decoding& decoding) {
   Graph& graph = decoding.graph;
   Value* map = channels_first(decoding);
@@ -182,6 +192,14 @@ constexpr std::array kHeads{Head{.name = "yolov8-cls",
                                  .preprocessing = kImageNetStretch,
                                  .usual_size = {512, 512},
                                  .measure = measure_semantic,
+                                 .decode = decode_semantic},
+                            Head{.name = "yolo26-sem",
+                                 .task = "semantic",
+                                 .outputs = "whole numbers of N x H x W, or scores of N x classes x H x W",
+                                 .preprocessing = kYoloLetterbox,
+                                 .usual_size = {640, 640},
+                                 .stride = 32,
+                                 .measure = measure_yolo_semantic,
                                  .decode = decode_semantic},
                             Head{.name = "modnet",
                                  .task = "matte",
