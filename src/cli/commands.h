@@ -26,6 +26,7 @@ struct Request {
   std::vector<std::string> inputs;
   std::map<std::string, std::filesystem::path> tensors;
   std::filesystem::path out;
+  std::filesystem::path openpose_json;
   RunOptions thresholds;
   int batch = 1;
 

@@ -137,6 +137,21 @@ std::string to_json(const std::filesystem::path& engine, const BuildReport& repo
   return line(json);
 }
 
+std::string to_openpose_json(const Result& result) {
+  Json people = Json::array();
+  for (const Detection& found : result.detections) {
+    Json person{{"person_id", Json::array({-1})}};
+    for (const char* axes : {"2d", "3d"})
+      for (const char* part : {"pose", "face", "hand_left", "hand_right"})
+        person[std::string(part) + "_keypoints_" + axes] = Json::array();
+    for (const Keypoint& point : found.keypoints)
+      for (const double value : {rounded(point.x, 3), rounded(point.y, 3), rounded(point.score.value_or(1), 6)})
+        person["pose_keypoints_2d"].push_back(value);
+    people.push_back(std::move(person));
+  }
+  return line({{"version", 1.3}, {"people", people}});
+}
+
 std::string to_json(const Model& model, const Benchmark& benchmark) {
   Json json{{"model", model.description().source},
             {"device", model.device().id},

@@ -13,6 +13,8 @@ namespace lobula::cli {
 
 std::string to_json(const std::filesystem::path& picture, const Result& result);
 std::string to_json(const std::filesystem::path& engine, const BuildReport& report);
+/// The content of a file that OpenPose's --write_json writes.
+std::string to_openpose_json(const Result& result);
 std::string to_json(const Model& model, const Benchmark& benchmark);
 std::string to_json(const Verification& report, const std::vector<std::filesystem::path>& pictures);
 /// `model` is null for a file of results.

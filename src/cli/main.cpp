@@ -133,10 +133,12 @@ void add_run_options(CLI::App& command, Request& request) {
   auto* batch = command.add_option("--batch", request.batch, "Pictures to run at once (default 1)")->type_name("N");
   auto* out = add_text(command, "--out", "DIR", "Save drawn pictures, or output tensors, here",
                        [&](const std::string& text) { request.out = text; });
+  add_text(command, "--openpose-json", "DIR", "Save each picture's keypoints here, as OpenPose's --write_json does",
+           [&](const std::string& text) { request.openpose_json = text; });
   add_tensor_option(command, request)
       ->needs(out)
       ->excludes(inputs, conf, iou, batch)
-      ->excludes("--top", "--tile", "--tile-size", "--tile-overlap");
+      ->excludes("--top", "--openpose-json", "--tile", "--tile-size", "--tile-overlap");
 }
 
 void add_build_options(CLI::App& command, Request& request) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <fstream>
 #include <future>
 #include <numeric>
 #include <optional>
@@ -189,6 +190,11 @@ std::string to_text(const fs::path& path, const Result& result, std::string_view
   return text;
 }
 
+void save_text(const fs::path& path, const std::string& text, Failures& failures) {
+  if (!(std::ofstream(path) << text << '\n' << std::flush))
+    failures.report(fmt::format("{}: cannot be written; check the folder's permissions and free space", path.string()));
+}
+
 /// Wall-clock time, so it includes whatever decoding and saving the network had to wait for.
 class Timings {
  public:
@@ -245,6 +251,13 @@ int run_pictures(const Request& request) {
   Timings timings(loading.seconds());
   note_device(model.device());
 
+  std::optional<OutputFolder> keypoint_files;
+  if (!request.openpose_json.empty()) {
+    if (const auto& head = model.description().head; head && head->keypoints == 0)
+      throw InputError(fmt::format("{} finds no keypoints; leave out --openpose-json", request.model));
+    keypoint_files.emplace(request.openpose_json, files);
+  }
+
   Reader reader(files, failures);
   std::optional<Writer> writer;
   if (!request.out.empty()) writer.emplace(request.out, files, failures);
@@ -258,6 +271,9 @@ int run_pictures(const Request& request) {
       if (results[i].truncated)
         note(fmt::format("{}: only the best {} objects are listed; raise --conf", batch[i].path.string(),
                          results[i].detections.size()));
+      if (keypoint_files)
+        save_text(keypoint_files->claim(batch[i].path.stem().string() + "_keypoints.json"),
+                  to_openpose_json(results[i]), failures);
       if (writer) writer->save(std::move(batch[i]), std::move(results[i]));
     }
     timings.count_batch(batch.size());

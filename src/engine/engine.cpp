@@ -76,7 +76,7 @@ Graph Engine::graph_for(const PlanKey& key) const {
   const bool at_hand = described_.graph && key.input_shapes == described_.input_shapes && sizes == Sizes::Omit;
   Graph graph = at_hand ? described_.graph->clone() : instantiate(network_, key.input_shapes, sizes);
   return in_context(network_.source, [&] {
-    if (key.with_head) pipeline::add_head(graph, description());
+    if (key.with_head) pipeline::add_head(graph, description(), &network_);
     return key.copies > 1 ? rebatch(graph, key.copies) : std::move(graph);
   });
 }

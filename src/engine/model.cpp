@@ -7,7 +7,7 @@ namespace lobula {
 
 Description describe(const std::string& source, const ModelOptions& options) {
   validate(options);
-  return describe_network(load_network(source, options), options).description;
+  return describe_network(load_network(source, options, Weights::Optional), options).description;
 }
 
 Model::Model(const std::string& source, const ModelOptions& options) {

@@ -11,8 +11,15 @@ add_custom_command(
 add_library(lobula_onnx_schema STATIC onnx.pb.cc)
 target_include_directories(lobula_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(lobula_onnx_schema PRIVATE -O0 -w) # Reading a model is mostly copying its weights.
-target_link_libraries(lobula_onnx_schema PUBLIC protobuf::libprotobuf-lite)
+target_link_libraries(lobula_onnx_schema PUBLIC protobuf::libprotobuf)
 target_link_libraries(lobula PRIVATE lobula_onnx_schema)
+
+# A prototxt is protobuf's text format, which the lite classes cannot read.
+add_custom_command(
+  OUTPUT import/caffe/schema.pb.cc import/caffe/schema.pb.h
+  COMMAND protobuf::protoc --cpp_out=. -I${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR}/caffe/schema.proto
+  DEPENDS caffe/schema.proto)
+target_sources(lobula_onnx_schema PRIVATE import/caffe/schema.pb.cc)
 
 # libcurl is loaded at the first download, so only its header is needed here.
 find_package(CURL REQUIRED)

@@ -16,18 +16,6 @@ using namespace std::string_view_literals;
 constexpr std::size_t kHeadBytes = 1 << 16;
 constexpr std::string_view kExportFromUltralytics = "`yolo export model=FILE.pt format=onnx`";
 
-std::string read_head(const std::filesystem::path& path) {
-  std::error_code error;
-  const auto status = std::filesystem::status(path, error);
-  if (error) fail<FileError>("{}: {}; check the path", path.string(), error.message());
-  if (!is_regular_file(status)) fail<FileError>("{}: is not a file; name the model's own file", path.string());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail<FileError>("{}: cannot be read: {}", path.string(), std::generic_category().message(errno));
-  std::string head(kHeadBytes, '\0');
-  head.resize(file.read(head.data(), kHeadBytes).gcount());
-  return head;
-}
-
 bool has_at(std::string_view head, std::size_t offset, std::string_view sign) {
   return head.size() >= offset && head.substr(offset).starts_with(sign);
 }
@@ -63,7 +51,8 @@ std::string diagnose(std::string_view head, const std::filesystem::path& extensi
                        kExportFromUltralytics);
   if (head.starts_with("ptrt") || head.starts_with("ftrt") ||
       (!like_onnx && (extension == ".engine" || extension == ".plan" || extension == ".trt")))
-    return "is a TensorRT plan, which only TensorRT can run; give the ONNX file that it was built from";
+    return "is a TensorRT plan, which only TensorRT can run; give the ONNX, Darknet or Caffe model that it was built "
+           "from";
   const bool zip = head.starts_with("PK\x03\x04");
   if ((zip && head.find("data.pkl") != std::string_view::npos) ||
       (head.starts_with('\x80') && has_at(head, 2, "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19")))
@@ -74,8 +63,19 @@ std::string diagnose(std::string_view head, const std::filesystem::path& extensi
   if (has_at(head, 4, "TFL3")) return "is a TensorFlow Lite model; convert it to ONNX with tf2onnx";
   if (has_at(head, 5, "\0\0\0{\""sv)) return "holds safetensors weights, with no graph; export the model to ONNX";
   if ((!like_onnx && extension == ".etlt") || (text.size() > 2 && text.size() < 256))
-    return "is an encrypted TAO model (.etlt); export a plain ONNX file from TAO";
-  if (head.starts_with('\x08') && !like_onnx) return "is a UFF model; export the source model to ONNX";
+    return "is an encrypted TAO model (.etlt), which only NVIDIA's tools can open; export a plain ONNX file with "
+           "`tao model NAME export` of TAO 5 or later";
+  if (!like_onnx && (head.starts_with('\x08') || extension == ".uff"))
+    return "is a UFF model, a format that only TensorRT before version 10 reads; convert the TensorFlow model that it "
+           "was made from to ONNX with tf2onnx";
+  if (head.starts_with("\x89HDF") || (head.starts_with('\x0a') && head.find("\x12\x0bPlaceholder") < head.size()))
+    return "is a Keras or TensorFlow model; convert it to ONNX with tf2onnx";
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) return "is UTF-16 text; save it as UTF-8";
+  if (head.find("[property]") < head.find('\0'))
+    return "is a DeepStream configuration; give the model that it names as onnx-file, custom-network-config or "
+           "proto-file";
+  if (head.find("[convolutional]") < head.find('\0'))
+    return "has Darknet's layers, but does not start with [net]; put that section first";
   if (head.starts_with("version https://git-lfs"))
     return "is a Git LFS pointer, not the model; fetch the real file with `git lfs pull`";
   if (const std::size_t start = head.find_first_not_of(" \t\r\n\xef\xbb\xbf"); has_at(head, start, "<"))
@@ -86,6 +86,18 @@ std::string diagnose(std::string_view head, const std::filesystem::path& extensi
 }
 
 }  // namespace
+
+std::string read_head(const std::filesystem::path& path) {
+  std::error_code error;
+  const auto status = std::filesystem::status(path, error);
+  if (error) fail<FileError>("{}: {}; check the path", path.string(), error.message());
+  if (!is_regular_file(status)) fail<FileError>("{}: is not a file; name the model's own file", path.string());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail<FileError>("{}: cannot be read: {}", path.string(), std::generic_category().message(errno));
+  std::string head(kHeadBytes, '\0');
+  head.resize(file.read(head.data(), kHeadBytes).gcount());
+  return head;
+}
 
 void refuse_foreign_file(const std::filesystem::path& path) {
   const std::string diagnosis = diagnose(read_head(path), path.extension());

@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "graph/build.h"
 #include "graph/ops/conv.h"
+#include "graph/ops/crops.h"
 #include "graph/ops/detection.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/letterbox.h"
@@ -18,6 +19,7 @@
 #include "graph/ops/reductions.h"
 #include "graph/ops/sampling.h"
 #include "graph/ops/selection.h"
+#include "graph/ops/skeletons.h"
 #include "graph/ops/views.h"
 
 namespace lobula {
@@ -81,7 +83,7 @@ Forms forms_of(const Node& node, std::int64_t copies) {
   const Op& op = node.op;
   const Shape& shape = node.outputs[0]->shape;
   if (op.is<Conv, Pool, Attention, Letterbox, DecodeBoxes, Masks, Nms>()) return {op};
-  if (op.is<TopK, FindTrue, InvertIndices, Sample>()) return {op};
+  if (op.is<TopK, FindTrue, InvertIndices, Sample, Peaks, Limbs, Crops>()) return {op};
   if (op.is<Map, MatMul>()) return {op, op};
   if (op.is<Reshape>()) return {Reshape{stacked_shape(shape, copies)}};
   if (op.is<Expand>())

@@ -169,6 +169,29 @@ TEST_F(CommandLine, RunPrintsObjectsAndSavesADrawing) {
   EXPECT_NE(content(at("new/folder/red.png")), content(at("red.png")));
 }
 
+TEST_F(CommandLine, RunWritesOpenPosesJson) {
+  // A neck between two shoulders, in the second of four rows.
+  Tensor maps(DataType::Float32, {1, 57, 4, 8});
+  const auto row = [&](int channel) { return maps.values<float>().subspan(channel * 32 + 8, 8); };
+  row(1)[3] = row(2)[1] = row(5)[5] = 1;
+  std::ranges::fill(row(19 + 12), -1);
+  std::ranges::fill(row(19 + 20), 1);
+  write_file(at("pose.onnx"), to_onnx(constant_network({{"net_output", maps}})));
+  on_cpu({"run", "pose.onnx", "red.png", "--head", "openpose", "--openpose-json", "people"});
+
+  Json file = Json::parse(content(at("people/red_keypoints.json")));
+  const std::vector<float> points = std::exchange(file["people"].at(0)["pose_keypoints_2d"], Json());
+  EXPECT_EQ(file, Json::parse(R"({"version": 1.3, "people": [{"person_id": [-1], "pose_keypoints_2d": null,
+    "face_keypoints_2d": [], "hand_left_keypoints_2d": [], "hand_right_keypoints_2d": [], "pose_keypoints_3d": [],
+    "face_keypoints_3d": [], "hand_left_keypoints_3d": [], "hand_right_keypoints_3d": []}]})"));
+  ASSERT_EQ(points.size(), 18 * 3);
+  EXPECT_EQ(std::ranges::count(points, 0), 15 * 3);
+  EXPECT_NEAR(points[3], 56, 1.5);
+  EXPECT_NEAR(points[4], 24, 1.5);
+  EXPECT_NEAR(points[5], 1, 0.05);
+  expect_words(on_cpu({"run", "colours.onnx", "red.png", "--openpose-json", "people"}, 1).err, {"no keypoints"});
+}
+
 TEST_F(CommandLine, RunPrintsJson) {
   EXPECT_EQ(Json::parse(on_cpu({"run", "colours.onnx", "./red.png", "--json"}).out), Json::parse(R"({
     "image": "red.png", "path": "./red.png", "width": 128, "height": 64, "truncated": false,

@@ -196,6 +196,10 @@ TEST_F(OnnxReader, NamesForeignFiles) {
   expect_file_refused("a.onnx", "version https://git-lfs.github.com/spec/v1\n", "Git LFS", "git lfs pull");
   expect_file_refused("a.onnx", "\n\n<!DOCTYPE html>", "web page", "raw file");
   expect_file_refused("a.jpg", "\xff\xd8\xff\xe0", "picture", "model first");
+  expect_file_refused("a.bin", "\x12\0\0\0eighteen_long_name\x9c"s, "TAO", "plain ONNX");
+  expect_file_refused("a.pb", "\x0a\x14\x0a\x05input\x12\x0bPlaceholder", "TensorFlow", "tf2onnx");
+  expect_file_refused("a.cfg", "\xff\xfe[\0n\0e\0t\0]\0"s, "UTF-16", "UTF-8");
+  expect_file_refused("a.txt", "[property]\nonnx-file=a.onnx\n", "DeepStream", "onnx-file");
   expect_file_refused("a.onnx", "hello\n", "not a model", "ONNX");
 }
 

@@ -190,7 +190,7 @@ onnx::ModelProto parse_model(const Path& path) {
   onnx::ModelProto model;
   if (model.ParseFromString(bytes) && model.has_graph() && model.opset_import_size() > 0) return model;
   if (!bytes.starts_with('\x08'))  // The tag of the first field, ir_version.
-    fail<ModelError>("is not a model that Lobula reads; export the model to ONNX");
+    fail<ModelError>("is not a model that Lobula reads; give an ONNX file, a Darknet cfg or a Caffe prototxt");
   fail<ModelError>("starts as an ONNX model, but is cut off or damaged (it has {} bytes); download or export it again",
                    bytes.size());
 }

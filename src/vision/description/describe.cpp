@@ -82,6 +82,13 @@ void instantiate_at(const Network& network, std::optional<Size> size, DescribedN
     described.graph = instantiate(network, described.input_shapes);
 }
 
+/// Shows what the chosen size makes of each open axis. The batch stays open.
+void close_shapes(std::vector<TensorInfo>& tensors, const std::vector<Port>& ports) {
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    if (const Shape& shape = ports.at(i).value->shape; !shape.empty() && shape.size() == tensors[i].shape.size())
+      std::copy(shape.begin() + 1, shape.end(), tensors[i].shape.begin() + 1);
+}
+
 /// Why no head can feed pictures to the network, or "".
 std::string input_problem(const Network& network, const DescribedNetwork& described) {
   const std::optional<PictureInput> picture = find_picture_input(network);
@@ -202,6 +209,10 @@ DescribedNetwork describe_network(const Network& network, const ModelOptions& op
   description.task = metadata.task;
   description.labels = metadata.labels;
   instantiate_at(network, size, described);
+  if (metadata.size_is_chosen && described.graph) {
+    close_shapes(description.inputs, described.graph->inputs());
+    close_shapes(description.outputs, described.graph->outputs());
+  }
 
   const HeadChoice choice = choose_head(network, described, metadata, named);
   if (choice.head == nullptr) {

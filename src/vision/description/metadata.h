@@ -31,6 +31,7 @@ struct Metadata {
   int keypoint_values = 0;                  ///< 2 for x and y; 3 with a score.
   std::vector<std::vector<float>> anchors;  ///< For each grid from the finest, widths and heights in turn, in pixels.
   bool selects_boxes = false;               ///< The network picks its own best boxes: an end-to-end or nms=True export.
+  int min_face = 20;                        ///< The side of the smallest face that MTCNN looks for, in pixels.
 
   // These replace the head's own.
   std::optional<Preprocessing::Resize> resize;

@@ -98,13 +98,14 @@ void read_max_detections(const Literal& value, Metadata& metadata) {
   metadata.max_detections = to_number<std::int64_t>(value.text, 1, limits::kMostDetections);
 }
 
-constexpr std::array<Setting, 17> kSettings{{
+constexpr std::array<Setting, 18> kSettings{{
     {"head", read_head},
     {"labels", read_label_list},
     {"size", read_size},
     {"stride", read_stride},
     {"keypoints", read_keypoint_shape},
     {"anchors", read_anchors},
+    {"min_face", [](const Literal& value, Metadata& to) { to.min_face = to_number(value.text, 12, 256); }},
     {"resize", read_resize},
     {"pad", read_padding},
     {"place", read_place},

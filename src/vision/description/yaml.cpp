@@ -197,10 +197,10 @@ void add_preprocessing(YamlText& yaml, const Preprocessing& pre) {
 
 }  // namespace
 
-Network load_network(const std::string& source, const ModelOptions& options) {
-  if (!is_description(source)) return import_network(source, options);
+Network load_network(const std::string& source, const ModelOptions& options, Weights weights) {
+  if (!is_description(source)) return import_network(source, options, weights);
   const DescriptionFile file(source, options);
-  Network network = import_network(file.model, file.options);
+  Network network = import_network(file.model, file.options, weights);
   for (const auto& [key, value] : file.values) network.metadata[key] = value;
   network.source = source;
   return network;
@@ -246,6 +246,7 @@ std::string to_yaml(const Description& description, const ModelOptions& options)
   if (metadata.keypoints > 0)
     yaml.add("keypoints", fmt::format("[{}, {}]", metadata.keypoints, metadata.keypoint_values));
   if (!metadata.anchors.empty()) yaml.add("anchors", flow(metadata.anchors));
+  if (head && head->name == "mtcnn") yaml.add("min_face", metadata.min_face, "pixels");
 
   yaml.active = head.has_value();
   if (!head) yaml.comment("A head brings its family's values of the rest. Set those in which the model differs.");

@@ -4,11 +4,12 @@
 #include <string>
 
 #include "graph/network.h"
+#include "import/import.h"
 #include "lobula/options.h"
 
 namespace lobula {
 
 /// As import_network(), but the source may also be a description. Its settings then join the network's metadata.
-Network load_network(const std::string& source, const ModelOptions& options = {});
+Network load_network(const std::string& source, const ModelOptions& options = {}, Weights weights = Weights::Needed);
 
 }  // namespace lobula

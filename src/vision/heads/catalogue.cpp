@@ -10,6 +10,9 @@ std::span<const Head> grid_heads();
 std::span<const Head> detr_heads();
 std::span<const Head> box_heads();
 std::span<const Head> whole_picture_heads();
+std::span<const Head> darknet_and_caffe_heads();
+std::span<const Head> openpose_heads();
+std::span<const Head> mtcnn_heads();
 
 std::span<const Head* const> all_heads() {
   static const std::vector<const Head*> kHeads = [] {
@@ -20,6 +23,9 @@ std::span<const Head* const> all_heads() {
              detr_heads,
              box_heads,
              whole_picture_heads,
+             darknet_and_caffe_heads,
+             openpose_heads,
+             mtcnn_heads,
          })
       for (const Head& head : family()) heads.push_back(&head);
     return heads;

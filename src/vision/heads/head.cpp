@@ -47,6 +47,12 @@ std::vector<HeadChoice> fitting_choices(const Evidence& evidence) {
   return fitting;
 }
 
+/// Three anchors with a box, objectness and some classes each.
+bool may_be_yolo_grid(const Port& output) {
+  const auto suits = [&](int axis) { return output.value->shape[axis] >= 18 && output.value->shape[axis] % 3 == 0; };
+  return output.value->rank() == 4 && (suits(1) || suits(3));
+}
+
 bool is_likely(const Layout& layout) { return layout.typical || layout.certain || !layout.needs.empty(); }
 
 }  // namespace
@@ -114,6 +120,9 @@ HeadChoice recognise_head(const Evidence& evidence) {
                         task.empty() ? "" : fmt::format(" for the task '{}'", task), list_outputs(evidence))
           : fmt::format("its metadata and outputs ({}) leave its family in doubt; give {}, as fits the model",
                         list_outputs(evidence), fitting_head_flags(evidence));
+  if (std::ranges::none_of(fitting, is_likely, &HeadChoice::layout) && !evidence.outputs.empty() &&
+      std::ranges::all_of(evidence.outputs, may_be_yolo_grid))
+    doubt.problem += "; if these are the raw heads of a Darknet model, give its --cfg";
   return doubt;
 }
 

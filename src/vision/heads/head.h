@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "graph/network.h"
 #include "lobula/description.h"
 #include "lobula/results.h"
 #include "vision/description/metadata.h"
@@ -65,6 +66,9 @@ struct Decoding {
   const Evidence& evidence;
   const Layout& layout;
   Value* thresholds;  ///< [n, 2] of conf and iou. A blank slot has 1 for both.
+  // For a cascade, which runs the network's later parts on crops.
+  Value* pictures;  ///< [n, 3, h, w], pre-processed.
+  const Network* network;
 
   Value* output(std::size_t index) const { return evidence.outputs[index].value; }
 };
@@ -98,7 +102,7 @@ struct Head {
   /// size is a plan of its own, so there should be few.
   Size (*size_for)(Size picture) = nullptr;
   /// Optional: finds the objects in Decoded::own on the host, the best first, in pixels of the picture.
-  std::vector<Detection> (*read)(const Reading& reading) = nullptr;
+  void (*read)(const Reading& reading, Result& result) = nullptr;
   std::size_t own_outputs = 0;  ///< How many values Decoded::own has.
 };
 

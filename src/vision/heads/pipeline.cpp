@@ -88,7 +88,7 @@ void add_preprocessing(Graph& graph, const Description& description) {
   }
 }
 
-void add_head(Graph& graph, const Description& description) {
+void add_head(Graph& graph, const Description& description, const Network* network) {
   const HeadInfo& info = description.head.value();
   const Head& head = *find_head(info.name);
   const auto [batch, size] = pictures_of(graph);
@@ -103,7 +103,9 @@ void add_head(Graph& graph, const Description& description) {
   if (choice.head == nullptr) fail<ModelError>("at the size {}, {}", to_string(size), choice.problem);
 
   graph.name_new_nodes("postprocess");
-  const Decoding decoding{graph, evidence, choice.layout, thresholds};
+  const std::vector<Node*>& resizers = graph.inputs()[kFrames].value->users;
+  Value* pictures = resizers.empty() ? nullptr : resizers[0]->outputs[0];
+  const Decoding decoding{graph, evidence, choice.layout, thresholds, pictures, network};
   const Decoded decoded = head.decode(decoding);
   if (decoded.candidates != nullptr)
     add_objects(decoding, decoded, {.capacity = info.max_detections, .across_classes = head.across_classes});

@@ -3,6 +3,7 @@
 
 #include "backend/backend.h"
 #include "graph/graph.h"
+#include "graph/network.h"
 #include "graph/ops/letterbox.h"
 #include "lobula/description.h"
 #include "lobula/picture.h"
@@ -24,8 +25,8 @@ constexpr std::size_t kDetails = 2;
 /// Replaces the inputs of a bare network, of any size, by the table of frames alone.
 void add_preprocessing(Graph& graph, const Description& description);
 
-/// Puts the description's whole head around a bare network.
-void add_head(Graph& graph, const Description& description);
+/// Puts the description's whole head around a bare network. A cascade also needs what the graph was made from.
+void add_head(Graph& graph, const Description& description, const Network* network = nullptr);
 
 /// One place in a batch: a picture, or a tile of one.
 struct Slot {

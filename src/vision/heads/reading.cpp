@@ -122,8 +122,9 @@ class Reader {
   Result read(std::size_t slot, const PictureView& picture, const Placement& placement) const {
     Result result{.width = picture.width, .height = picture.height};
     if (head_.read != nullptr) {
-      result.detections = head_.read({outputs_, slot, placement, description_, options_.conf.value_or(info_.conf),
-                                      options_.iou.value_or(info_.iou)});
+      head_.read({outputs_, slot, placement, description_, options_.conf.value_or(info_.conf),
+                  options_.iou.value_or(info_.iou)},
+                 result);
     } else if (head_.task == "classify") {
       read_classes(slot, result);
     } else if (head_.task == "semantic") {

@@ -17,16 +17,19 @@ std::vector<Tactic> tactics_for(const Job& job) {
   if (!tactics.empty()) return tactics;
 
   static const std::map<std::string_view, Kernel (*)(const Job&)> kGeneral{
+      {"Crops", crops_kernel},
       {"DecodeBoxes", decode_boxes_kernel},
       {"FindTrue", find_true_kernel},
       {"Gather", gather_kernel},
       {"InvertIndices", invert_indices_kernel},
       {"Letterbox", letterbox_kernel},
+      {"Limbs", limbs_kernel},
       {"Map", map_kernel},
       {"Masks", masks_kernel},
       {"MatMul", matmul_kernel},
       {"Nms", nms_kernel},
       {"Normalize", normalize_kernel},
+      {"Peaks", peaks_kernel},
       {"Pool", pool_kernel},
       {"Reduce", reduce_kernel},
       {"Resample", resample_kernel},

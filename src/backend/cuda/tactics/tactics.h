@@ -58,5 +58,8 @@ Kernel find_true_kernel(const Job& job);
 Kernel invert_indices_kernel(const Job& job);
 Kernel sample_kernel(const Job& job);
 Kernel roi_align_kernel(const Job& job);
+Kernel peaks_kernel(const Job& job);
+Kernel limbs_kernel(const Job& job);
+Kernel crops_kernel(const Job& job);
 
 }  // namespace lobula::cuda

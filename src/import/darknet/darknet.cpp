@@ -1,0 +1,146 @@
+#include "import/darknet/darknet.h"
+
+#include <cmath>
+#include <cstring>
+#include <fstream>
+
+#include "base/files.h"
+#include "base/limits.h"
+#include "import/context.h"
+#include "import/darknet/layers.h"
+
+namespace lobula::darknet {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kNormEpsilon = 1e-5;
+
+Architecture read_cfg(const fs::path& cfg) {
+  const std::string text = read_file(cfg, limits::kJsonBytes);
+  return in_context(cfg.string(), [&] { return build_layers(parse_cfg(text)); });
+}
+
+std::int64_t weight_bytes(const Architecture& architecture) {
+  std::int64_t floats = 0;
+  for (const Block& block : architecture.blocks) floats += block.floats();
+  return floats * 4;
+}
+
+/// A file of weights whose size is the one that the cfg calls for.
+class WeightFile {
+ public:
+  WeightFile(const fs::path& path, const fs::path& cfg, std::int64_t bytes) : file_(path, std::ios::binary) {
+    std::error_code error;
+    const auto found = static_cast<std::int64_t>(fs::file_size(path, error));
+    if (error || !file_)
+      fail<FileError>("{}: {}; check the path", path.string(), error ? error.message() : "cannot be read");
+    std::array<std::uint32_t, 2> version{0, 2};
+    if (found >= 8) file_.read(reinterpret_cast<char*>(version.data()), sizeof version);
+    const auto [major, minor] = version;
+    // After the version comes a count of the pictures seen in training, which grew to 64 bits with 0.2.
+    const std::int64_t header = major > 0 || minor >= 2 ? 20 : 16;
+    if (found != header + bytes)
+      fail<ModelError>("it has {} bytes, but {} calls for {}; {}", found, cfg.string(), header + bytes,
+                       found == 0 ? "download it again"
+                       : found < header + bytes
+                           ? "it is cut short or meant for another cfg, so check the download, classes and filters"
+                           : "it is meant for another cfg, so check classes and filters");
+    if (major > 1000 || minor > 1000) fail<ModelError>("does not start as Darknet's weights do; download it again");
+    file_.seekg(header);
+  }
+
+  void read(std::span<float> values) {
+    if (!file_.read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(values.size_bytes())))
+      fail<ModelError>("it could not be read to its end; copy it again");
+  }
+
+ private:
+  std::ifstream file_;
+};
+
+/// Folds batch normalisation into the filters.
+void read_block(WeightFile& file, const Block& block, std::span<float> weights, std::span<float> bias) {
+  const std::size_t filters = bias.size();
+  std::vector<float> norm(block.normalized ? 3 * filters : 0);  // Scales, then means, then variances.
+  file.read(bias);
+  if (block.kind == Block::Kind::Connected) file.read(weights);
+  file.read(norm);
+  if (block.kind == Block::Kind::Convolutional) file.read(weights);
+  if (block.kind == Block::Kind::BatchNorm) std::ranges::fill(weights, 1.0F);
+
+  const std::size_t each = weights.size() / filters;
+  for (std::size_t i = 0; block.normalized && i < filters; ++i) {
+    const double factor = norm[i] / std::sqrt(norm[2 * filters + i] + kNormEpsilon);
+    bias[i] = static_cast<float>(bias[i] - norm[filters + i] * factor);
+    for (float& weight : weights.subspan(i * each, each)) weight = static_cast<float>(weight * factor);
+  }
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  if (!std::ranges::all_of(weights, is_finite) || !std::ranges::all_of(bias, is_finite))
+    fail<ModelError>("{} are not all numbers, as after a training that diverged; use an earlier checkpoint",
+                     block.weights);
+}
+
+/// The lines of a .names file as a Python list, if there is one for each class.
+std::optional<std::string> names_in(const fs::path& path, std::int64_t classes) {
+  const std::string text = read_file(path, limits::kLabelFileBytes);
+  std::string list;
+  std::size_t at = text.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  for (; (at = text.find_first_not_of(" \t\r\n", at)) != std::string::npos; --classes) {
+    const std::string line = text.substr(at, text.find_first_of("\r\n", at) - at);
+    list += list.empty() ? "['" : ", '";
+    for (const char letter : line.substr(0, line.find_last_not_of(" \t") + 1))
+      list += letter == '\\' || letter == '\'' ? std::string{'\\', letter} : std::string{letter};
+    list += "'";
+    at += line.size();
+  }
+  return classes == 0 && text.find('\0') == std::string::npos ? std::optional(list + "]") : std::nullopt;
+}
+
+/// Takes labels from the .names file of the cfg's own name, else from the only one beside it that has as many.
+void find_labels(Network& network, const fs::path& cfg, std::int64_t classes) {
+  std::vector<std::string> fitting;
+  std::error_code unlisted;
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(cfg).parent_path(), unlisted)) {
+    if (entry.path().extension() != ".names" || !entry.is_regular_file(unlisted)) continue;
+    const std::optional<std::string> names = names_in(entry.path(), classes);
+    if (!names) continue;
+    if (entry.path().stem() == cfg.stem()) network.metadata["names"] = *names;
+    fitting.push_back(*names);
+  }
+  if (fitting.size() == 1) network.metadata.emplace("names", fitting[0]);
+}
+
+}  // namespace
+
+Network read_model(const fs::path& cfg, const std::optional<fs::path>& weights) {
+  Architecture architecture = read_cfg(cfg);
+  const std::int64_t bytes = weight_bytes(architecture);
+  if (bytes > limits::kWeightFileBytes)
+    fail<ModelError>("{}: its {} bytes of weights are over the limit of {}", cfg.string(), bytes,
+                     limits::kWeightFileBytes);
+  Network& network = architecture.network;
+  network.source = cfg.string();
+  in_context(weights.value_or(cfg).string(), [&] {
+    std::optional<WeightFile> file;
+    if (weights) file.emplace(*weights, cfg, bytes);
+    for (const Block& block : architecture.blocks) {
+      Tensor& filters = network.weights[block.weights] = Tensor(DataType::Float32, block.shape);
+      Tensor& bias = network.weights[block.bias] = Tensor(DataType::Float32, {block.shape[0]});
+      if (file) read_block(*file, block, filters.values<float>(), bias.values<float>());
+    }
+  });
+  if (!architecture.grids.empty()) find_labels(network, cfg, architecture.grids[0].classes);
+  return std::move(network);
+}
+
+void attach_heads(Network& network, const fs::path& cfg) {
+  const Architecture architecture = read_cfg(cfg);
+  if (architecture.grids.empty())
+    fail<InputError>("{}: it has no [yolo] or [region] layer; give --cfg the detector's own cfg", cfg.string());
+  network.metadata.erase("lobula.head");
+  for (const auto& [key, value] : architecture.network.metadata) network.metadata[key] = value;
+  find_labels(network, cfg, architecture.grids[0].classes);
+}
+
+}  // namespace lobula::darknet
