@@ -30,4 +30,5 @@ add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 add_library(lobula_mock_driver SHARED mock_driver/driver.cpp)
 set_target_properties(lobula_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock_driver)
 lobula_add_tests(lobula_driver_tests mock_driver/driver_test.cpp)
+add_dependencies(lobula_tests lobula_mock_driver) # Some tests run the command on it.
 target_link_libraries(lobula_driver_tests PRIVATE lobula_mock_driver)

@@ -58,6 +58,9 @@ struct Verification {
   /// In the order of running, for the first picture that disagrees, or else for the first.
   std::vector<Layer> layers;
   std::size_t layers_picture = 0;
+  /// The first node, such as a TopK or an NMS, that picks other candidates or another order than on the reference, as
+  /// near ties may; "" if none does. The layers that depend on such picks are then left out.
+  std::string other_choice;
   std::optional<std::size_t> first_drift;  ///< Its place in `layers`.
   bool passed = false;                     ///< The results agree, and no layer drifts.
 };

@@ -187,6 +187,7 @@ std::string to_json(const Verification& report, const std::vector<std::filesyste
       {"tolerances",
        {{"layer", allowed.layer}, {"pixels", allowed.pixels}, {"score", allowed.score}, {"overlap", allowed.overlap}}},
       {"first_drift", report.first_drift ? Json(report.layers[*report.first_drift].name) : Json()},
+      {"other_choice", text_or_null(report.other_choice)},
       {"pictures", Json::array()},
       {"outputs", layers_json(report.outputs)},
       {"layers", layers_json(report.layers)}};

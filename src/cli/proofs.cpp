@@ -51,6 +51,9 @@ void print_verification(const Verification& report, const std::vector<std::files
     print_field("layers", fmt::format("none of {} drifts{}; the largest error is {:.2g}, in {}", report.layers.size(),
                                       input, worst.error, name_of(worst)));
   }
+  if (!report.other_choice.empty())
+    print_field("left out",
+                fmt::format("the layers after {}, which picks or orders candidates differently", report.other_choice));
   print_field("verdict", report.passed ? "passed" : "FAILED");
 }
 

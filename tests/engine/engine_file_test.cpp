@@ -221,6 +221,25 @@ TEST_F(EngineFile, TheKernelCacheSurvivesTwoProcessesAndDamage) {
   for (const auto& [path, bytes] : entries) EXPECT_TRUE(path == blocked || content(path) == bytes) << path;
 }
 
+// The mock's T4 has a fifth of the multiprocessors that sm_75 is built for, and so would choose other tactics.
+TEST_F(EngineFile, OnlyTrustedKernelsReachTheDriverWithoutNvrtc) {
+  LOBULA_NEEDS_NVRTC();
+  build(source, engine, kCpu, {.targets = {"sm_75"}});
+  write_picture(folder / "red.png", one_object(2, 0));
+  const auto run = [&](const std::string& flags) {
+    const fs::path mock = fs::read_symlink("/proc/self/exe").parent_path() / "../tests/mock_driver";
+    return Process("LOBULA_NVRTC=/nonexistent LD_LIBRARY_PATH='" + mock.string() + "'",
+                   "run " + engine + " " + (folder / "red.png").string() + " " + flags)
+        .finish();
+  };
+  const std::string trusted = run("--device cuda:1 --trust-kernels");
+  EXPECT_TRUE(trusted.find("Tesla T4") != std::string::npos && !trusted.ends_with("failed")) << trusted;
+  for (const char* flags : {"--device cuda:1", "--device cuda:0 --trust-kernels"}) {
+    const std::string log = run(flags);
+    EXPECT_TRUE(log.ends_with("failed") && log.find("NVRTC") != std::string::npos) << log;
+  }
+}
+
 TEST_F(EngineFile, CudaRunsTrustedKernelsWithNoCompiler) {
   LOBULA_NEEDS_GPU();
   write_picture(folder / "red.png", one_object(2, 0));

@@ -226,6 +226,27 @@ TEST_P(Proof, VerifyComparesResultsAndLooksIntoThePictureThatDiffers) {
   EXPECT_FALSE(faulty.passed);
 }
 
+TEST_P(Proof, VerifyLeavesOutWhatFollowsAnotherChoice) {
+  const auto picker = [](float sign) {
+    return Network{.source = "picker.onnx",
+                   .opset = 13,
+                   .inputs = {{"x", DataType::Float32, {1, 2}}},
+                   .outputs = {{"y", DataType::Float32, {1, 1}}},
+                   .weights = {{"nudge", Tensor::from<float>({2}, {0, sign / 256})},
+                               {"k", Tensor::from<std::int64_t>({1}, {1})},
+                               {"table", Tensor::from<float>({2}, {10, 20})}},
+                   .nodes = {{"Add", "add", {"x", "nudge"}, {"scores"}},
+                             {"TopK", "best", {"scores", "k"}, {"values", "places"}},
+                             {"Gather", "look up", {"table", "places"}, {"y"}}}};
+  };
+  const VerifyOptions tie{.tensors = {{"x", Tensor::from<float>({1, 2}, {1, 1})}}, .tolerance = 0.01};
+  EXPECT_EQ(check(picker(1), picker(1), tie).layers.back().name, "look up");
+  const Verification other = check(picker(-1), picker(1), tie);
+  EXPECT_EQ(other.other_choice, "best");
+  EXPECT_FALSE(other.first_drift);
+  EXPECT_TRUE(other.outputs.at(0).drifts);
+}
+
 TEST(Verify, ExcusesOnlyWhatIsAtAThreshold) {
   const Detection dog{0, "dog", 0.9F, {0, 0, 100, 100}};
   const auto compare = [&](std::vector<Detection> found) {

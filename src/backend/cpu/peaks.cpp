@@ -16,7 +16,7 @@ double least_seconds(ThreadPool& pool, int rounds, const Work& work) {
   double least = std::numeric_limits<double>::infinity();
   for (int round = 0; round < rounds; ++round) {
     const auto start = std::chrono::steady_clock::now();
-    pool.for_each(pool.threads(), [&](Index task, int /*thread*/) { work(task); });
+    pool.for_each(pool.threads(), [&](Index task, int /*thread*/) { work(task, round); });
     least = std::min(least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return least;
@@ -34,7 +34,7 @@ double operations_per_second(const Routines& routines, ThreadPool& pool) {
   std::ranges::fill(numbers, 0.1F);
   const Patches patches{
       .data = numbers.data(), .count = kPixels, .columns = kPixels, .runs = kOneRun, .run_length = kDepth};
-  const double seconds = least_seconds(pool, 50, [&](Index task) {
+  const double seconds = least_seconds(pool, 50, [&](Index task, int /*round*/) {
     float* result = reinterpret_cast<float*>(results.bytes().data()) + task * kPixels * filters;
     for (int i = 0; i < kRepeats; ++i)
       routines.multiply(patches, {numbers.data(), nullptr, filters}, {{.data = result, .pixel_step = filters}}, {});
@@ -46,9 +46,12 @@ double bytes_per_second(ThreadPool& pool) {
   constexpr std::size_t kBytes = 128 << 20;  // More than most caches hold.
   const Pages memory(kBytes);
   std::memset(memory.bytes().data(), 1, kBytes);
-  const std::size_t half_share = kBytes / pool.threads() / 2;
-  return kBytes / least_seconds(pool, 4, [&](Index task) {
-           std::byte* share = memory.bytes().data() + 2 * task * half_share;
+  // A short round may well go uninterrupted on a busy machine. Each takes the part that was touched longest ago.
+  constexpr int kParts = 16;
+  constexpr std::size_t kPartBytes = kBytes / kParts;
+  const std::size_t half_share = kPartBytes / pool.threads() / 2;
+  return kPartBytes / least_seconds(pool, 3 * kParts, [&](Index task, int round) {
+           std::byte* share = memory.bytes().data() + round % kParts * kPartBytes + 2 * task * half_share;
            std::memcpy(share, share + half_share, half_share);
          });
 }

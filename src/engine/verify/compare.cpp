@@ -121,6 +121,8 @@ void match_classes(const Result& device, const Result& reference, double score_t
 }  // namespace
 
 Verification::Layer compare_tensors(const Tensor& device, const Tensor& reference, double tolerance) {
+  if (device.shape() != reference.shape())
+    return {.shape = reference.shape(), .error = kInfinity, .largest_difference = kInfinity, .drifts = true};
   const Tensor device_floats = device.cast(DataType::Float32);
   const Tensor reference_floats = reference.cast(DataType::Float32);
   const std::span<const float> found = device_floats.values<float>();

@@ -5,7 +5,7 @@
 
 namespace lobula {
 
-/// Fills in all but the names. The tensors have one shape.
+/// Fills in all but the names. Tensors of different shapes are infinitely far apart.
 Verification::Layer compare_tensors(const Tensor& device, const Tensor& reference, double tolerance);
 
 /// What decided which objects a picture's results hold.

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/fail.h"
 #include "engine/tensor_inputs.h"
 #include "engine/verify/compare.h"
+#include "graph/build.h"
+#include "graph/ops/detection.h"
 #include "graph/ops/map.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/reductions.h"
+#include "graph/ops/selection.h"
 #include "graph/ops/views.h"
 #include "import/context.h"
 #include "vision/description/inputs.h"
@@ -39,29 +43,49 @@ bool is_inside_a_layer(const Value& value) {
          });
 }
 
+/// The positions that a node picks, such as those of the best candidates. Null for a node that picks none.
+Value* choice_of(Graph& graph, const Node& node) {
+  constexpr int kCandidateField = 6;
+  if (node.op.is<ops::Nms>()) return slice(graph, node.outputs[0], 2, kCandidateField, 1);
+  return node.op.is<ops::TopK>() ? node.outputs[1] : node.op.is<ops::FindTrue>() ? node.outputs[0] : nullptr;
+}
+
 struct Tap {
   std::string first;
   std::string last;
   std::size_t output = 0;
+  bool is_choice = false;
+  bool follows_choice = false;
 };
 
 /// Makes each layer's result an output of the graph too. A head's decoding is left to the comparison of results.
 std::vector<Tap> tap_layers(Graph& graph) {
   std::vector<Tap> taps;
+  const auto add = [&](Tap tap, Value* value) {
+    tap.output = graph.outputs().size();
+    graph.add_output(fmt::format("layer {}", taps.size()), value);
+    taps.push_back(std::move(tap));
+  };
   std::map<const Value*, std::string> starts;  // For a value inside a layer, the node that starts the layer.
+  std::set<const Value*> chosen;               // All that depends on a choice.
   for (const Node* node : graph.nodes()) {
     if (node->name == "postprocess") continue;
     const auto within = std::ranges::find_if(node->inputs, [&](const Value* input) { return starts.contains(input); });
     const std::string first = within != node->inputs.end() ? starts.at(*within) : node->name;
+    Value* choice = choice_of(graph, *node);
+    const bool follows_choice = choice != nullptr || std::ranges::any_of(node->inputs, [&](const Value* input) {
+                                  return chosen.contains(input);
+                                });
+    if (follows_choice) chosen.insert(node->outputs.begin(), node->outputs.end());
+    if (choice != nullptr) add({.first = node->name, .is_choice = true}, choice);
     for (Value* value : node->outputs) {
       if (value->type != DataType::Float32 || value->use_count() == 0) continue;
       if (only_moves(*node) && within == node->inputs.end()) continue;
       if (is_inside_a_layer(*value)) {
         starts[value] = first;
-        continue;
+      } else {
+        add({.first = first, .last = first == node->name ? "" : node->name, .follows_choice = follows_choice}, value);
       }
-      taps.push_back({first, first == node->name ? "" : node->name, graph.outputs().size()});
-      graph.add_output(fmt::format("layer {}", taps.size()), value);
     }
   }
   return taps;
@@ -84,36 +108,37 @@ struct TappedRun {
   std::unique_ptr<Execution> execution;
 };
 
-/// Returns the reference's run.
-TappedRun compare_layers(const Engine& device, const Engine& reference, const PlanKey& key, const SetInputs& set_inputs,
-                         Verification& report) {
+void compare_layers(const Engine& device, const Engine& reference, const PlanKey& key, const SetInputs& set_inputs,
+                    Verification& report) {
   const TappedRun found(device, key, set_inputs);
-  TappedRun wanted(reference, key, set_inputs);
+  const TappedRun wanted(reference, key, set_inputs);
   for (std::size_t i = 0; i < wanted.taps.size(); ++i) {
     const Tap& tap = wanted.taps[i];
-    Verification::Layer& layer =
-        report.layers.emplace_back(compare_tensors(found.execution->output(found.taps.at(i).output),
-                                                   wanted.execution->output(tap.output), report.tolerances.layer));
+    if ((tap.follows_choice || tap.is_choice) && !report.other_choice.empty()) continue;
+    Verification::Layer layer = compare_tensors(found.execution->output(found.taps.at(i).output),
+                                                wanted.execution->output(tap.output), report.tolerances.layer);
+    if (tap.is_choice) {
+      if (layer.error > 0) report.other_choice = tap.first;
+      continue;
+    }
     layer.name = tap.first;
     layer.last = tap.last;
-    if (layer.drifts && !report.first_drift) report.first_drift = i;
+    if (layer.drifts && !report.first_drift) report.first_drift = report.layers.size();
+    report.layers.push_back(std::move(layer));
   }
-  return wanted;
 }
 
 void verify_tensors(const Engine& device, const Engine& reference, const NamedTensors& given, Verification& report) {
   const Network& network = reference.network();
   const NamedTensors inputs = given.empty() ? random_inputs(network, reference.bare_plan_key(1)) : given;
-  const NamedTensors outputs = device.run_network(inputs);
-  const TappedRun wanted = compare_layers(
-      device, reference, plan_key_for(network, inputs),
-      [&](Execution& execution) { set_inputs(execution, network, inputs); }, report);
-  for (std::size_t i = 0; i < network.outputs.size(); ++i) {
-    const NetworkPort& port = network.outputs[i];
-    report.outputs.push_back(
-        compare_tensors(outputs.at(port.name), wanted.execution->output(i).cast(port.type), report.tolerances.layer));
+  const NamedTensors found = device.run_network(inputs);
+  const NamedTensors wanted = reference.run_network(inputs);
+  for (const NetworkPort& port : network.outputs) {
+    report.outputs.push_back(compare_tensors(found.at(port.name), wanted.at(port.name), report.tolerances.layer));
     report.outputs.back().name = port.name;
   }
+  const auto set_tensors = [&](Execution& execution) { set_inputs(execution, network, inputs); };
+  compare_layers(device, reference, plan_key_for(network, inputs), set_tensors, report);
 }
 
 void verify_pictures(const Engine& device, const Engine& reference, const VerifyOptions& options,
