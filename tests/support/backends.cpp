@@ -6,6 +6,7 @@
 #include "backend/cuda/ahead.h"
 #include "backend/cuda/backend.h"
 #include "backend/reference/backend.h"
+#include "base/files.h"
 
 namespace lobula::test {
 namespace {
@@ -66,8 +67,11 @@ std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::v
 }
 
 std::size_t compile_for_gpu(const Graph& graph, DataType precision) {
-  const auto kernels = cuda::compile_ahead(graph.clone(), cuda::Target{}, {.precision = precision});
-  for (const cuda::CompiledKernel& kernel : kernels) EXPECT_TRUE(kernel.binary.starts_with("\177ELF"));
+  const std::string named = environment("LOBULA_TEST_ARCHITECTURE");
+  const cuda::Target target = cuda::target_for(named.empty() ? 90 : std::stoi(named));
+  const auto kernels = cuda::compile_ahead(graph.clone(), target, {.precision = precision});
+  for (const cuda::CompiledKernel& kernel : kernels)
+    EXPECT_TRUE(kernel.binary.starts_with("\177ELF") || kernel.binary.find(".entry") != std::string::npos);
   return kernels.size();
 }
 

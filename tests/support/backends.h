@@ -34,7 +34,8 @@ const std::string& why_no_gpu();
 std::vector<Tensor> run(const Backend& backend, const Graph& graph, const std::vector<Tensor>& inputs,
                         const CompileOptions& options);
 
-/// Compiles the graph's kernels for an H100, which needs NVRTC but no GPU. Returns how many there were.
+/// Compiles the graph's kernels for an H100, or for the architecture in $LOBULA_TEST_ARCHITECTURE, such as 53. That
+/// needs NVRTC but no GPU. Returns how many there were.
 std::size_t compile_for_gpu(const Graph& graph, DataType precision);
 
 /// Every element within tolerance * (1 + |expected|); types other than Float32 exactly.

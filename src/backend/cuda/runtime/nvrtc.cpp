@@ -167,7 +167,9 @@ bool Nvrtc::makes_cubin(int architecture) const {
 }
 
 std::vector<std::string> Nvrtc::options_for(int architecture) const {
-  const std::string standard = major_ >= 11 ? "-std=c++17" : "-std=c++14";
+  // JetPack 4's GPUs get NVRTC 10.2's language from every release, so that any machine shows what they would refuse.
+  const bool is_old_jetson = architecture == 53 || architecture == 62 || architecture == 72;
+  const std::string standard = major_ >= 11 && !is_old_jetson ? "-std=c++17" : "-std=c++14";
   if (!makes_cubin(architecture)) return {fmt::format("-arch=compute_{}", closest_to(architecture)), standard};
   // Hopper's warp-group products exist only in its own variant of the architecture.
   return {fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : ""), standard};
