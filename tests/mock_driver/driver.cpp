@@ -118,6 +118,10 @@ int cuMemFree_v2(char* address) {
   std::free(address);
   return Success;
 }
+int cuMemHostRegister_v2(const std::byte* host, std::size_t bytes, unsigned) {
+  return contexts.empty() ? InvalidContext : give(&state().page_locked, {host, bytes});
+}
+int cuMemHostUnregister(const std::byte*) { return give(&state().page_locked, {}); }
 int cuMemHostGetDevicePointer_v2(const std::byte** address, const std::byte* host, unsigned) {
   const std::span locked = state().page_locked;
   return host >= locked.data() && host < locked.data() + locked.size() ? give(address, host) : InvalidValue;
