@@ -71,7 +71,8 @@ struct Benchmark {
   double min_ms = 0;
   double median_ms = 0;
   double p99_ms = 0;
-  double images_per_s = 0;   ///< At the median.
+  double images_per_s = 0;   ///< At the median; for Host on a GPU, of three callers at once.
+  double upload_ms = 0;      ///< For Host on a GPU: the frames' copy alone.
   std::vector<Step> steps;   ///< If a profile was asked for.
   Peaks peaks;               ///< Likewise.
   std::vector<Run> timings;  ///< In the order of running.

@@ -35,6 +35,11 @@ class Model {
   /// One result for each picture, in order. The pictures may differ in size and format.
   std::vector<Result> run(std::span<const PictureView> pictures, const RunOptions& options = {}) const;
 
+  /// Locks a picture's memory in place, so that a GPU copies it several times faster. That pays for a buffer that is
+  /// filled again and again. Drop the result before the memory is freed. It is null where locking gains nothing, as on
+  /// the CPU, or where the memory cannot be locked; the picture then runs as any other.
+  [[nodiscard]] std::shared_ptr<void> lock_memory(const PictureView& picture) const;
+
   /// The bare network. A real input takes float16, float32 or float64, and outputs have their declared types.
   /// Where the model fixes its first axis, any multiple of that size runs as a batch.
   NamedTensors run_network(const NamedTensors& inputs) const;

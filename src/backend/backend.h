@@ -107,6 +107,8 @@ class Backend {
   virtual DataType default_precision() const { return DataType::Float32; }
   /// All zero where they are unknown. May take a moment, to measure.
   virtual Peaks peaks() const { return {}; }
+  /// Locks host memory in place for as long as the result lives, where that lets stage() copy it directly. Else null.
+  virtual std::shared_ptr<void> lock(std::span<const std::byte> /*bytes*/) const { return nullptr; }
   /// Optimises and compiles the graph. Inputs and outputs keep their order, types and shapes.
   virtual std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const = 0;
 };

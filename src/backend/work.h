@@ -31,6 +31,8 @@ inline StepWork work_of(const Step& step) {
     work.bytes += elements * static_cast<double>(size_of(packed_weights ? work.arithmetic : input.type));
   }
 
+  for (const Step& link : step.links) work.operations += work_of(link).operations;
+  if (!step.links.empty()) return work;
   const auto size = [&](int input, int axis) { return static_cast<double>(step.inputs[input].shape[axis]); };
   if (convolves) work.operations = 2 * results * size(1, 1) * size(1, 2) * size(1, 3);
   if (step.op.is<ops::MatMul>()) work.operations = 2 * results * static_cast<double>(step.inputs[0].shape.back());

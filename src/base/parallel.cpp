@@ -13,7 +13,8 @@ namespace lobula {
 
 int usable_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);  // More cores than the set holds.
 }
 
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {

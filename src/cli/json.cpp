@@ -165,6 +165,7 @@ std::string to_json(const Model& model, const Benchmark& benchmark) {
             {"median_ms", rounded(benchmark.median_ms, 6)},
             {"p99_ms", rounded(benchmark.p99_ms, 6)},
             {"images_per_s", rounded(benchmark.images_per_s, 3)}};
+  if (benchmark.upload_ms > 0) json["upload_ms"] = rounded(benchmark.upload_ms, 6);
   for (const Benchmark::Step& step : benchmark.steps)
     json["profile"].push_back({{"name", step.name},
                                {"kernel", step.kernel},

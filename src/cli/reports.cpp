@@ -92,6 +92,7 @@ int bench(const Request& request) {
   print_field("scope", fmt::format("{}: {}", to_string(result.scope), result.includes));
   print_field("latency", fmt::format("median {:.3f} ms, p99 {:.3f} ms, least {:.3f} ms, over {} runs after warming up",
                                      result.median_ms, result.p99_ms, result.min_ms, result.runs));
+  if (result.upload_ms > 0) print_field("upload", fmt::format("{:.3f} ms on its own", result.upload_ms));
   print_field("throughput", fmt::format("{:.1f} images/s", result.images_per_s));
   if (options.profile) print_profile(result);
   return kSuccess;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cmath>
+#include <future>
 #include <random>
 #include <utility>
 
@@ -22,6 +24,7 @@ constexpr Size kFrameSize{1920, 1080};
 constexpr std::int64_t kDistinctFrames = 32;  // Enough that a batch cannot sit in a cache.
 constexpr std::size_t kEnqueueRuns = 100;
 constexpr std::size_t kMostRuns = 10'000'000;
+constexpr std::size_t kCallers = 3;
 constexpr unsigned kSeed = 1;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
@@ -97,6 +100,35 @@ void measure(const std::function<Benchmark::Run()>& run, const BenchmarkOptions&
   result.images_per_s = 1000 * result.batch / result.median_ms;
 }
 
+double median_upload_ms(Execution& execution, const std::function<void()>& upload) {
+  std::array<double, 21> times{};
+  for (double& time : times) {
+    const auto start = Clock::now();
+    upload();
+    execution.wait();
+    time = ms_since(start);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+/// One caller's upload, another's network and a third's download run side by side.
+double batches_per_second(ExecutionPool& pool, const std::function<void(Execution&)>& run, double seconds) {
+  const auto rate_over = [&](double duration) {
+    const auto start = Clock::now();
+    std::atomic<std::int64_t> batches = 0;
+    const auto keep_calling = [&](Execution& execution) {
+      for (; seconds_since(start) < duration; ++batches) run(execution);
+    };
+    std::array<std::future<void>, kCallers> callers;
+    for (auto& caller : callers) caller = std::async(std::launch::async, [&] { pool.lend(keep_calling); });
+    for (auto& caller : callers) caller.get();
+    return static_cast<double>(batches) / seconds_since(start);
+  };
+  rate_over(seconds / 4);  // Makes each caller's execution.
+  return rate_over(seconds);
+}
+
 void add_profile(const std::vector<StepTime>& times, const Peaks& peaks, Precision precision, Benchmark& result) {
   const auto peak_for = [&](bool int8, bool fp16) {
     return int8 ? peaks.int8_operations : fp16 ? peaks.fp16_operations : peaks.fp32_operations;
@@ -156,6 +188,7 @@ Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
     if (is_floating(tensor.type())) tensor = tensor.cast(DataType::Float32);  // Once, and not for each copy.
   std::vector<Picture> frames;
   std::vector<pipeline::Slot> slots;
+  std::vector<std::shared_ptr<void>> locks;
   if (with_head) {
     frames.assign(std::min<std::int64_t>(result.batch, kDistinctFrames),
                   options.picture ? Picture(*options.picture, options.picture->format) : noise());
@@ -163,9 +196,17 @@ Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
     key.input_shapes = input_shapes_at(network_, slots[0].placement.input);
   }
 
-  plan(key)->lend([&](Execution& execution) {
+  const bool overlaps = options.scope == Scope::Host && device().id.starts_with("cuda");
+  for (const Picture& frame : overlaps ? std::span(frames) : std::span<Picture>()) locks.push_back(lock_memory(frame));
+  if (overlaps)
+    result.includes +=
+        locks[0] ? " that is locked; throughput is of three callers" : "; throughput is of three callers";
+
+  const std::shared_ptr<ExecutionPool> pool = plan(key);
+  pool->lend([&](Execution& execution) {
+    const auto upload = [&] { pipeline::set_slots(execution, result.batch, slots, description(), {}); };
     if (with_head) {
-      pipeline::set_slots(execution, result.batch, slots, description(), {});
+      upload();
     } else {
       set_inputs(execution, network_, inputs);
     }
@@ -179,7 +220,10 @@ Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
     warm_up(execution, run, options.warm_up_seconds.value_or(options.seconds / 4), result);
     measure(run, options, options_.progress, result);
     if (options.profile) add_profile(execution.profile(), backend().peaks(), device().precision, result);
+    if (overlaps) result.upload_ms = median_upload_ms(execution, upload);
   });
+  const auto call = [&](Execution& execution) { run_batch(execution, result.batch, slots, {}); };
+  if (overlaps) result.images_per_s = result.batch * batches_per_second(*pool, call, options.seconds);
   return result;
 }
 

@@ -156,6 +156,12 @@ std::vector<Result> Engine::run(std::span<const PictureView> pictures, const Run
   return results;
 }
 
+std::shared_ptr<void> Engine::lock_memory(const PictureView& picture) const {
+  validate(picture);
+  const std::uint8_t* end = picture.row(picture.height - 1) + picture.width * bytes_per_pixel(picture.format);
+  return backend().lock(std::as_bytes(std::span(picture.row(0), end)));
+}
+
 NamedTensors Engine::run_network(const NamedTensors& inputs) const {
   NamedTensors outputs;
   plan(plan_key_for(network_, inputs))->lend([&](Execution& execution) {

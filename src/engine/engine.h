@@ -19,6 +19,7 @@ class Engine {
   const Network& network() const { return network_; }
   const DeviceInfo& device() const { return device_.info; }
   const Backend& backend() const { return *device_.backend; }
+  std::shared_ptr<void> lock_memory(const PictureView& picture) const;
   const PlanCache& plans() const { return plans_; }
 
   std::vector<Result> run(std::span<const PictureView> pictures, const RunOptions& options) const;

@@ -28,6 +28,8 @@ std::vector<Result> Model::run(std::span<const PictureView> pictures, const RunO
   return engine_->run(pictures, options);
 }
 
+std::shared_ptr<void> Model::lock_memory(const PictureView& picture) const { return engine_->lock_memory(picture); }
+
 NamedTensors Model::run_network(const NamedTensors& inputs) const { return engine_->run_network(inputs); }
 
 Benchmark Model::benchmark(const BenchmarkOptions& options) const { return engine_->benchmark(options); }

@@ -20,4 +20,8 @@ void optimise(Graph& graph, const Fusions& fusions) {
   rewrite(graph, {inline_scalars, merge_maps, slice_before_map, map_before_concat, merge_views});
 }
 
+void fold_upsampling(Graph& graph) {
+  rewrite(graph, {rules::convolve_before_upsampling, rules::read_residual_coarsely});
+}
+
 }  // namespace lobula

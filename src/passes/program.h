@@ -32,6 +32,10 @@ struct Step {
   std::string name;
   std::vector<View> inputs;
   std::vector<View> outputs;
+  /// If not empty, the step is a chain (see passes/chains.h) that does the work of these. It has the operator of the
+  /// first, and those of their inputs and outputs that are in memory.
+  std::vector<Step> links;
+  bool descending = false;  ///< A hint to go through the pictures from last to first.
 };
 
 struct Program {

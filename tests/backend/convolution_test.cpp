@@ -25,6 +25,12 @@ class Convolution : public test::GraphTest {
   }
   Value* silu(Value* x) { return apply(graph, Function::Mul, {x, apply(graph, Function::Sigmoid, {x})}); }
   Value* add(Value* x, Value* y) { return apply(graph, Function::Add, {x, y}); }
+  Value* upsampled(Value* x, std::int64_t repeat) {
+    const Shape& s = x->shape;
+    Value* repeated =
+        expand(graph, reshape(graph, x, {s[0], s[1], s[2], 1, s[3], 1}), {s[0], s[1], s[2], repeat, s[3], repeat});
+    return reshape(graph, repeated, {s[0], s[1], s[2] * repeat, s[3] * repeat});
+  }
 
   void check(const Shape& pictures, std::int64_t filters, const Window& window = {}, std::int64_t groups = 1) {
     check_tactics({silu(conv(input(pictures), filters, window, groups))});
@@ -50,6 +56,7 @@ TEST_P(Convolution, Dilated) { check({2, 24, 17, 21}, 24, square(3, 1, 3)); }
 TEST_P(Convolution, SevenBySeven) { check({1, 37, 11, 23}, 19, square(7)); }
 TEST_P(Convolution, WindowLargerThanPicture) { check({2, 16, 2, 3}, 16, square(5)); }
 TEST_P(Convolution, Lopsided) { check({2, 13, 18, 25}, 35, {{2, 5}, {2, 1}, {1, 1}, {0, 3}, {1, 0}}); }
+TEST_P(Convolution, UnevenPadding) { check({3, 70, 9, 12}, 20, {{3, 4}, {1, 1}, {2, 1}, {0, 4}, {5, 1}}); }
 TEST_P(Convolution, HugeStride) { check({1, 9, 40, 40}, 10, {{3, 3}, {11, 9}}); }
 TEST_P(Convolution, Grouped) { check({2, 18, 9, 10}, 21, square(3), 3); }
 TEST_P(Convolution, GroupedEvenly) { check({1, 32, 9, 10}, 160, square(3, 2), 2); }
@@ -110,9 +117,37 @@ TEST_P(Convolution, LevelsJoinAlongTheirPixels) {
 }
 
 TEST_P(Convolution, UpsamplingIntoAConcat) {
-  Value* coarse = reshape(graph, conv(input({2, 16, 5, 7}), 24), {2, 24, 5, 1, 7, 1});
-  Value* fine = reshape(graph, expand(graph, coarse, {2, 24, 5, 2, 7, 2}), {2, 24, 10, 14});
-  check_tactics({conv(concat(graph, {fine, conv(input({2, 8, 10, 14}), 16)}, 1), 16)});
+  Value* fine = upsampled(conv(input({2, 16, 5, 7}), 24), 2);
+  Value* other = conv(input({2, 8, 10, 14}), 16);
+  check_tactics({conv(concat(graph, {fine, other}, 1), 16), silu(conv(concat(graph, {other, fine}, 1), 35)),
+                 conv(concat(graph, {other, fine}, 1), 16, square(3))});
+}
+
+TEST_P(Convolution, UpsampledResidual) {
+  Value* x = input({2, 16, 15, 21});
+  check_tactics({silu(add(conv(x, 40, square(3)), upsampled(conv(input({2, 16, 5, 7}), 40), 3)))});
+}
+
+TEST_P(Convolution, PointwiseLayersAfterAWindow) {
+  Value* x = input({3, 40, 53, 47});
+  Value* two = silu(conv(silu(conv(x, 72, square(3, 2))), 19));
+  Value* three = conv(silu(conv(silu(conv(x, 24, square(3))), 44)), 40);
+  check_tactics({two, add(three, x)});
+}
+
+TEST_P(Convolution, WidePointwiseLayerAfterAnother) {
+  Value* x = input({2, 64, 91, 100});
+  check_tactics({conv(apply(graph, Function::Sigmoid, {conv(x, 56)}), 300)});
+}
+
+TEST_P(Convolution, PointwiseLayersAfterADepthwise) {
+  Value* x = silu(conv(silu(conv(input({3, 83, 57, 60}), 83, square(3), 83)), 80));
+  check_tactics({conv(silu(conv(silu(conv(x, 80, square(5, 2), 80)), 48)), 21)});
+}
+
+TEST_P(Convolution, MaxPoolAfterAWindow) {
+  Value* x = silu(conv(input({3, 24, 86, 74}), 44, square(3)));
+  check_tactics({graph.add(ops::Pool{ops::Pool::Kind::Max, {{2, 2}, {2, 2}}}, {x})});
 }
 
 TEST_P(Convolution, Pools) {

@@ -115,7 +115,9 @@ TEST_P(Engines, BenchmarkEveryScope) {
     EXPECT_GE(result.runs, 5);
     EXPECT_LE(result.min_ms, result.median_ms);
     EXPECT_LE(result.median_ms, result.p99_ms);
-    EXPECT_DOUBLE_EQ(result.images_per_s, 4000 / result.median_ms);
+    const bool overlaps = scope == Scope::Host && options().device.starts_with("cuda");
+    EXPECT_EQ(result.upload_ms > 0, overlaps);
+    EXPECT_EQ(result.images_per_s != 4000 / result.median_ms, overlaps);
     const auto is_nms = [](const Benchmark::Step& step) { return step.name == "postprocess"; };
     EXPECT_EQ(std::ranges::any_of(result.steps, is_nms), scope != Scope::Network);
   }

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/limits.h"
+#include "base/parallel.h"
 #include "passes/lower.h"
 #include "passes/memory.h"
 #include "passes/precision/layers.h"

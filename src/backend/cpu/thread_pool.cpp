@@ -1,7 +1,5 @@
 #include "backend/cpu/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <chrono>
 #include <system_error>
@@ -48,12 +46,6 @@ bool spin_for(Condition done) {
 }
 
 }  // namespace
-
-int usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);  // More cores than the set holds.
-}
 
 FlushDenormals::FlushDenormals() : saved_(float_control()) { set_float_control(saved_ | kFlushBits); }
 FlushDenormals::~FlushDenormals() { set_float_control(saved_); }

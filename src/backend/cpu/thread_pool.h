@@ -7,9 +7,6 @@
 
 namespace lobula::cpu {
 
-/// How many cores this thread's affinity mask allows.
-int usable_cores();
-
 /// While it lives, this thread takes denormal numbers for zero. They can make arithmetic a hundred times slower.
 class FlushDenormals {
  public:

@@ -154,6 +154,10 @@ class CudaBackend final : public Backend {
     return std::make_shared<const CudaPlan>(Device::get(gpu_, facts_.target.architecture), std::move(graph), options);
   }
 
+  std::shared_ptr<void> lock(std::span<const std::byte> bytes) const override {
+    return Device::get(gpu_, facts_.target.architecture).lock(bytes);
+  }
+
   Peaks peaks() const override { return peaks_of(gpu_); }
 
  private:

@@ -16,7 +16,7 @@ namespace lobula::cuda {
 /// Makes a tensor for the kernel to read, such as weights in its own order. It runs only if the kernel is used.
 using Packer = std::function<Tensor()>;
 
-/// How the copy engine reads a view of halves. Axes run from the innermost.
+/// How the copy engine reads a view of halves or bytes. Axes run from the innermost.
 struct TensorMap {
   View view;
   Shape sizes;

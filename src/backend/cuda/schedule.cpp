@@ -4,10 +4,29 @@
 
 #include "backend/cuda/tactics/tactics.h"
 #include "base/fail.h"
+#include "graph/ops/pool.h"
+#include "passes/chains.h"
 #include "passes/lower.h"
 #include "passes/precision/layers.h"
 
 namespace lobula::cuda {
+namespace {
+
+constexpr std::size_t kCachedBytes = 24 << 20;  // An H100 keeps what it reads in both halves of its L2.
+
+/// Tactic seeds take turns at forming every chain and none, and at reversing every layer and none.
+void spare_memory_trips(Program& program, const Target& target, unsigned tactic_seed) {
+  form_chains(program, [&](const Step& chain, const Step& first, const Step& second) {
+    const std::vector<Tactic> together = tactics_for({chain, program, target});
+    if (together.empty()) return false;
+    if (tactic_seed != 0) return tactic_seed % 2 == 1;
+    const auto cost = [&](const Step& step) { return tactics_for({step, program, target})[0].cost; };
+    return second.op.is<ops::Pool>() || together[0].cost < cost(first) + cost(second);
+  });
+  alternate_directions(program, tactic_seed % 4 >= 2 ? 0 : kCachedBytes);
+}
+
+}  // namespace
 
 Schedule schedule(Graph graph, [[maybe_unused]] const Target& target, const CompileOptions& options) {
   if (options.precision != DataType::Float32 && options.precision != DataType::Float16)
@@ -20,8 +39,10 @@ Schedule schedule(Graph graph, [[maybe_unused]] const Target& target, const Comp
     if (!kept.empty() && options.notice) options.notice(overflow_notice(kept));
   }
   quantise(graph, layers);
+  fold_upsampling(graph);
 
   Schedule result{lower(graph, {options.precision, 16})};
+  spare_memory_trips(result.program, target, options.tactic_seed);
   result.dependencies = options.parallel_branches ? by_data_flow(result.program) : in_sequence(result.program);
   plan_memory(result.program, result.dependencies, {options.reuse_buffers, options.poison_memory ? 4096U : 0U});
   return result;

@@ -73,6 +73,17 @@ void apply_step(const EpilogueStep& step, Inputs inputs, double residual_scale, 
   }
 }
 
+Tensor repeated(const Tensor& coarse, std::int64_t repeat) {
+  if (repeat == 1) return coarse;
+  const Shape& shape = coarse.shape();
+  const std::int64_t width = shape[3] * repeat;
+  Tensor fine(coarse.type(), {shape[0], shape[1], shape[2] * repeat, width});
+  const auto from = coarse.values<float>();
+  const auto to = fine.values<float>();
+  for (std::int64_t i = 0; i < std::ssize(to); ++i) to[i] = from[i / width / repeat * shape[3] + i % width / repeat];
+  return fine;
+}
+
 std::int8_t quantised(double value) {
   return static_cast<std::int8_t>(std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), -128.0, 127.0));
 }
@@ -96,7 +107,10 @@ std::vector<ValueType> Conv::infer(Types inputs) const {
   const Shape output{pictures[0], filters, window.output_size(0, pictures[2]), window.output_size(1, pictures[3])};
   require_shape(kName, "weights", inputs[1], {filters, channels / groups, window.size[0], window.size[1]});
   require_shape(kName, "a bias", inputs[2], {filters});
-  for (const EpilogueStep& step : epilogue) check_step(step, inputs, output);
+  if (residual_repeat < 1 || output[2] % residual_repeat != 0 || output[3] % residual_repeat != 0)
+    fail<ModelError>("a Conv's output of {} cannot repeat a residual {} times", to_string(output), residual_repeat);
+  for (const EpilogueStep& step : epilogue)
+    check_step(step, inputs, {output[0], filters, output[2] / residual_repeat, output[3] / residual_repeat});
   check_types(*this, inputs);
   const DataType type = output_factors >= 0 ? DataType::Int8 : DataType::Float32;
   if (split.empty()) return {{type, output}};
@@ -118,6 +132,7 @@ std::vector<ValueType> Conv::infer(Types inputs) const {
 void Conv::evaluate(Inputs inputs, Outputs outputs) const {
   std::vector<Tensor> reals;
   for (const Tensor& input : inputs) reals.push_back(input.cast(DataType::Float32));
+  if (residual() >= 0) reals[residual()] = repeated(reals[residual()], residual_repeat);
   const Shape& shape = inputs[0].shape();
   const auto pixels = reals[0].values<float>();
   const auto weights = reals[1].values<float>();

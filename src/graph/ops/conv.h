@@ -42,6 +42,8 @@ struct Conv {
   int output_factors = -1;   ///< If given, all the outputs are Int8.
   /// Whether weights, pictures and outputs are stored as FP32 even in an FP16 plan, where they would overflow.
   bool keeps_fp32 = false;
+  /// Each pixel of the residual serves a square of outputs with this side.
+  std::int64_t residual_repeat = 1;
 
   /// The node input that holds the residual, or -1.
   int residual() const;

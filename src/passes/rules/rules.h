@@ -41,4 +41,9 @@ Patch merge_sibling_convs(Graph& graph, const Node& node, const Fusions& fusions
 /// A convolution that is only read in channel slices writes each on its own, so that each can land in a Concat.
 Patch split_conv(Graph& graph, const Node& node, const Fusions& fusions);
 
+// upsampling.cpp
+/// Of a 1x1 convolution of a Concat, the share that reads an upsampled part runs first, on a fraction of the pixels.
+Patch convolve_before_upsampling(Graph& graph, const Node& node);
+Patch read_residual_coarsely(Graph& graph, const Node& node);
+
 }  // namespace lobula::rules

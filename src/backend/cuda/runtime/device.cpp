@@ -131,6 +131,14 @@ Owned Device::allocate(std::size_t bytes) const {
   });
 }
 
+Owned Device::lock(std::span<const std::byte> host_bytes) const {
+  constexpr unsigned kForEveryGpuAndMapped = 3;
+  const Scope scope(*this);
+  if (driver().lock_host_memory.unchecked(host_bytes.data(), host_bytes.size(), kForEveryGpuAndMapped) != 0)
+    return nullptr;
+  return own(const_cast<std::byte*>(host_bytes.data()), driver().unlock_host_memory);
+}
+
 std::size_t Device::bytes_held() { return held_bytes; }
 
 std::optional<Address> Device::address_in_place(std::span<const std::byte> bytes) const {

@@ -48,6 +48,8 @@ class Device {
 
   Owned own(Handle handle, const Call<Handle>& destroy) const;
   Owned allocate(std::size_t bytes) const;
+  /// Null if the driver cannot lock those pages, or has done so already.
+  Owned lock(std::span<const std::byte> host_bytes) const;
   Owned new_stream() const;
   /// The address at which an integrated GPU reads host memory where it lies, if it can.
   std::optional<Address> address_in_place(std::span<const std::byte> bytes) const;

@@ -67,6 +67,8 @@ struct Driver {
   Call<Address*, std::size_t> allocate{library, "cuMemAlloc_v2"};
   Call<std::size_t*, std::size_t*> memory_left{library, "cuMemGetInfo_v2"};
   Call<Address> free{library, "cuMemFree_v2"};
+  Call<const void*, std::size_t, unsigned> lock_host_memory{library, "cuMemHostRegister_v2"};
+  Call<Handle> unlock_host_memory{library, "cuMemHostUnregister"};
   Call<Address*, const void*, unsigned> mapped_address{library, "cuMemHostGetDevicePointer_v2"};
   Call<Address, unsigned char, std::size_t, Handle> fill{library, "cuMemsetD8Async"};
   Call<Address, const void*, std::size_t, Handle> upload{library, "cuMemcpyHtoDAsync_v2"};

@@ -13,18 +13,20 @@ struct alignas(64) EncodedMap {
 };
 
 EncodedMap encode(const TensorMap& map, Address address) {
-  constexpr int kFloat16 = 6;
-  constexpr int kFetch128Bytes = 2;
-  const int swizzle = map.box[0] == 64 ? 3 : map.box[0] / 16;  // 1, 2 and 3 stand for 32, 64 and 128 bytes.
+  const auto element_bytes = static_cast<int>(size_of(map.view.type));
+  const int type = element_bytes - 1;                                // 0 and 1 stand for 8 and 16 bits.
+  const int swizzle = std::min(map.box[0] * element_bytes / 32, 3);  // 1, 2 and 3 stand for 32, 64 and 128 bytes.
+  // Fetching 128 bytes at a time would bring in the other channels of a narrow slice.
+  const std::int64_t pixel_bytes = map.sizes[0] * element_bytes;
+  const int fetch = pixel_bytes >= 128 || pixel_bytes + 16 >= map.strides[0] ? 2 : 0;
   const auto rank = static_cast<unsigned>(map.sizes.size());
   EncodedMap encoded{};
   if (map.corners) {
-    driver().encode_im2col(&encoded, kFloat16, rank, address, map.sizes.data(), map.strides.data(), map.corners->data(),
-                           map.corners->data() + 2, map.box[0], map.box[1], map.steps.data(), 0, swizzle,
-                           kFetch128Bytes, 0);
+    driver().encode_im2col(&encoded, type, rank, address, map.sizes.data(), map.strides.data(), map.corners->data(),
+                           map.corners->data() + 2, map.box[0], map.box[1], map.steps.data(), 0, swizzle, fetch, 0);
   } else {
-    driver().encode_tiled(&encoded, kFloat16, rank, address, map.sizes.data(), map.strides.data(), map.box.data(),
-                          map.steps.data(), 0, swizzle, kFetch128Bytes, 0);
+    driver().encode_tiled(&encoded, type, rank, address, map.sizes.data(), map.strides.data(), map.box.data(),
+                          map.steps.data(), 0, swizzle, fetch, 0);
   }
   return encoded;
 }

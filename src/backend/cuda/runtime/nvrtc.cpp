@@ -215,8 +215,10 @@ std::string Nvrtc::compile(const std::string& source, int architecture) const {
   if (status == kInvalidOption)
     fail<DeviceError>("NVRTC {} ({}) cannot compile for sm_{}. Install one that can, and set LOBULA_NVRTC to it",
                       version(), path_, architecture);
-  // Serialised warp-group products are right, but several times slower.
-  if (status != 0 || log.find("instructions are serialized") != std::string::npos)
+  // Serialised warp-group products are right, but several times slower. Only a want of registers is no fault of the
+  // source: that is one tiling's bad luck with one compiler, which the tuner sees.
+  const auto says = [&](std::string_view words) { return log.find(words) != std::string::npos; };
+  if (status != 0 || (says("instructions are serialized") && !says("insufficient register")))
     fail<DeviceError>("NVRTC {} failed on one of Lobula's kernels; please report this:\n{}\n{}", version(), log.c_str(),
                       source);
   return fetch(makes_cubin(architecture) ? "nvrtcGetCUBIN" : "nvrtcGetPTX");

@@ -9,23 +9,6 @@ namespace {
 
 using ops::Function;
 
-const View* operand_of(const Step& step, Function function) {
-  const std::vector<ops::EpilogueStep>& epilogue = step.op.as<ops::Conv>()->epilogue;
-  const auto found = std::ranges::find(epilogue, function, &ops::EpilogueStep::function);
-  return found != epilogue.end() ? &step.inputs[found->operand] : nullptr;
-}
-
-std::string epilogue_expression(const Step& step) {
-  std::string x = "sum";
-  for (const ops::EpilogueStep& next : step.op.as<ops::Conv>()->epilogue) {
-    if (next.function == Function::Add) x += ", residual";
-    if (next.function == Function::PRelu) x += ", slope";
-    const bool rough = next.function == Function::Silu && step.outputs[0].type == DataType::Float16;
-    x = rough ? fmt::format("SiluForHalf({})", x) : call(next.function, x, next.alpha, next.beta);
-  }
-  return x;
-}
-
 std::string destination_expression(const Step& step) {
   std::string text;
   std::int64_t first = 0;
@@ -39,9 +22,10 @@ std::string destination_expression(const Step& step) {
   return text;
 }
 
-/// One number for each filter, then zeros to the end of any tile.
-Packer padded(const Program& program, const View& view) {
-  return [&program, &view] {
+/// One number for each filter, then zeros to the end of any tile. Null for no view.
+Argument padded(const Program& program, const View* view) {
+  if (view == nullptr) return {};
+  return [&program, view = *view] {
     constexpr std::int64_t kWidestTile = 256;
     const Tensor numbers = program.constant(view);
     Tensor result(DataType::Float32, {view.shape[0] + kWidestTile});
@@ -50,7 +34,29 @@ Packer padded(const Program& program, const View& view) {
   };
 }
 
+std::string residual_type(const View& residual, const ConvShape& shape) {
+  if (residual.shape[2] == shape.output_height) return pixels_type(residual);
+  return fmt::format("Repeated<{}, OH, OW, {}>", pixels_type(residual), shape.output_height / residual.shape[2]);
+}
+
 }  // namespace
+
+const View* operand_of(const Step& step, Function function) {
+  const std::vector<ops::EpilogueStep>& epilogue = step.op.as<ops::Conv>()->epilogue;
+  const auto found = std::ranges::find(epilogue, function, &ops::EpilogueStep::function);
+  return found != epilogue.end() ? &step.inputs[found->operand] : nullptr;
+}
+
+std::string epilogue_expression(const Step& step) {
+  std::string x = "sum";
+  for (const ops::EpilogueStep& next : step.op.as<ops::Conv>()->epilogue) {
+    if (next.function == Function::Add) x += ", residual";
+    if (next.function == Function::PRelu) x += ", slope";
+    const bool rough = next.function == Function::Silu && step.outputs[0].type != DataType::Float32;
+    x = rough ? fmt::format("SiluForHalf({})", x) : call(next.function, x, next.alpha, next.beta);
+  }
+  return x;
+}
 
 ConvShape::ConvShape(const Step& step, const ops::Window& sliding)
     : window(sliding),
@@ -82,7 +88,8 @@ Source conv_source(const Step& step, const ConvShape& shape) {
       .constants({{"HAS_RESIDUAL", residual != nullptr}, {"HAS_SLOPES", operand_of(step, Function::PRelu) != nullptr}})
       .alias("In", type_name(step.inputs[0].type))
       .alias("Out", type_name(step.outputs[0].type))
-      .alias("Residual", residual != nullptr ? pixels_type(*residual) : "Input")
+      .alias("Addend", type_name((residual != nullptr ? *residual : step.outputs[0]).type))
+      .alias("Residual", residual != nullptr ? residual_type(*residual, shape) : "Input")
       .line(fmt::format("INLINE float finish(float sum, float residual, float slope) {{ return {}; }}",
                         epilogue_expression(step)))
       .line(fmt::format("INLINE Out* destination(Out* const* outputs, u32 pixel, int filter) {{ return {}; }}",
@@ -90,18 +97,20 @@ Source conv_source(const Step& step, const ConvShape& shape) {
 }
 
 std::vector<Argument> conv_arguments(const Job& job, Argument input, Packer weights) {
-  const View* slopes = operand_of(job.step, Function::PRelu);
+  const auto& conv = *job.step.op.as<ops::Conv>();
   const View* residual = operand_of(job.step, Function::Add);
-  std::vector<Argument> arguments{std::move(input), std::move(weights), padded(job.program, job.step.inputs[2]),
-                                  slopes != nullptr ? padded(job.program, *slopes) : Argument{},
-                                  residual != nullptr ? *residual : Argument{}};
+  std::vector<Argument> arguments{std::move(input), std::move(weights), padded(job.program, &job.step.inputs[2]),
+                                  padded(job.program, operand_of(job.step, Function::PRelu))};
+  for (const int scales : {conv.weight_scales, conv.residual_scales, conv.output_factors})
+    arguments.push_back(padded(job.program, scales >= 0 ? &job.step.inputs[scales] : nullptr));
+  arguments.push_back(residual != nullptr ? *residual : Argument{});
   arguments.insert(arguments.end(), job.step.outputs.begin(), job.step.outputs.end());
   return arguments;
 }
 
 Weights::Weights(const Job& job)
     : node_(job.step.name),
-      tensor_(job.program.constant(job.step.inputs[1])),
+      tensor_(job.program.constant(job.step.inputs[1]).cast(DataType::Float32)),
       values_(tensor_.values<float>()),
       filters_(tensor_.shape()[0]),
       channels_(tensor_.shape()[1]),
@@ -115,10 +124,19 @@ Half Weights::half_at(std::int64_t filter, std::int64_t channel, std::int64_t ta
   return Half(weight);
 }
 
-std::int64_t filter_of_column(std::int64_t column, std::int64_t tile_columns) {
-  const std::int64_t block = column / 32 * 32;
-  const std::int64_t run = tile_columns - block >= 32 ? 8 : 4;
-  return block + column % 8 / 2 * run + column % 32 / 8 * 2 + column % 2;
+std::int64_t filter_of_column(std::int64_t column, std::int64_t tile_columns, std::int64_t run) {
+  const std::int64_t block = column / (4 * run) * (4 * run);
+  return block + column % 8 / 2 * std::min(run, (tile_columns - block) / 4) + (column - block) / 8 * 2 + column % 2;
+}
+
+std::int64_t longest_run(const Step& step, std::int64_t tile_columns) {
+  const auto ends_on_a_run = [](const View& output) { return output.shape[1] % 16 == 0; };
+  // A residual of halves is only sure to have 8 to a run.
+  const View* residual = operand_of(step, Function::Add);
+  const bool long_runs = step.outputs[0].type == DataType::Int8 && tile_columns % 64 == 0 &&
+                         std::all_of(step.outputs.begin(), step.outputs.end() - 1, ends_on_a_run) &&
+                         (residual == nullptr || ends_on_a_run(*residual));
+  return long_runs ? 16 : 8;
 }
 
 }  // namespace lobula::cuda

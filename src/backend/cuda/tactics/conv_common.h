@@ -32,10 +32,14 @@ struct ConvShape {
 Source window_source(const Step& step, const ConvShape& shape);
 /// Everything that kernels/conv/epilogue.cuh lists, and the same two.
 Source conv_source(const Step& step, const ConvShape& shape);
+/// A convolution's epilogue, in terms of `sum`, `residual` and `slope`.
+std::string epilogue_expression(const Step& step);
+/// The residual (for Add) or the slopes (for PRelu), or null.
+const View* operand_of(const Step& step, ops::Function function);
 /// The input and the weights, then what fills a ConvOperands.
 std::vector<Argument> conv_arguments(const Job& job, Argument input, Packer weights);
 
-/// A convolution's weights, with zeros past the last filter and channel.
+/// A convolution's weights, of any type, with zeros past the last filter and channel.
 class Weights {
  public:
   explicit Weights(const Job& job);
@@ -57,6 +61,8 @@ class Weights {
 };
 
 /// The filter that a column of a tensor-core tile holds; see kernels/conv/fragments.cuh.
-std::int64_t filter_of_column(std::int64_t column, std::int64_t tile_columns);
+std::int64_t filter_of_column(std::int64_t column, std::int64_t tile_columns, std::int64_t run = 8);
+/// The longest run of filters that a thread may store at once, from tiles of that width.
+std::int64_t longest_run(const Step& step, std::int64_t tile_columns);
 
 }  // namespace lobula::cuda

@@ -1,111 +1,22 @@
-// The tilings of kernels/conv/wgmma.cuh, whose first comment explains their terms, and what each should cost.
+// The source, weights and tensor map of kernels/conv/wgmma.cuh, for a convolution or a chain that starts with one.
 #include <algorithm>
-#include <cmath>
+#include <cstring>
+#include <set>
 
-#include "backend/cuda/tactics/conv_common.h"
-#include "base/arithmetic.h"
+#include "backend/cuda/tactics/wgmma_tiling.h"
+#include "graph/ops/pool.h"
 #include "passes/lower.h"
 
 namespace lobula::cuda {
 namespace {
 
-enum class Load : std::uint8_t { Flat, Im2col, Patch };
+using wgmma::Load;
+using wgmma::Tiling;
 
-struct Tiling {
-  ConvShape shape;
-  Load load = Load::Flat;
-  int teams = 1;
-  bool alternate = false;
-  int mi = 1;
-  std::int64_t bn = 0;
-  std::int64_t bk = 0;
-  bool resident = false;
-  std::int64_t stages = 0;
-
-  bool is_patch() const { return load == Load::Patch; }
-  std::int64_t bm() const { return std::int64_t{64} * mi * (alternate ? 1 : teams); }
-  std::int64_t patch_width() const { return 8 + (shape.window.size[1] - 1) / shape.window.stride[1]; }
-  std::int64_t patch_height() const { return bm() / 8 + (shape.window.size[0] - 1) / shape.window.stride[0]; }
-  std::int64_t boxes() const { return is_patch() ? shape.window.stride[0] * shape.window.stride[1] : 1; }
-  std::int64_t box_pixels() const { return is_patch() ? patch_width() * patch_height() : bm(); }
-  std::int64_t steps() const { return ceil_div(shape.channels, bk) * (is_patch() ? 1 : shape.taps()); }
-  std::int64_t step_weight_bytes() const { return (is_patch() ? shape.taps() : 1) * bn * bk * 2; }
-  std::int64_t stage_bytes() const {
-    return boxes() * round_up(box_pixels() * bk * 2, 1024) + (resident ? 0 : round_up(step_weight_bytes(), 1024));
-  }
-  std::int64_t shared_bytes() const {
-    return stages * (stage_bytes() + 16) + (resident ? steps() * step_weight_bytes() : 0) + 8;
-  }
-  std::int64_t filter_tiles() const { return ceil_div(shape.filters, bn); }
-  std::int64_t tiles() const {
-    if (!is_patch()) return filter_tiles() * ceil_div(shape.output_pixels(), bm());
-    return filter_tiles() * shape.pictures * ceil_div(shape.output_height, bm() / 8) * ceil_div(shape.output_width, 8);
-  }
-  int threads() const { return teams * 128 + 32; }
-
-  /// How many blocks fit a multiprocessor, by shared memory and by an estimate of registers.
-  std::int64_t blocks_that_fit(const Target& target) const {
-    const std::int64_t registers = round_up(mi * bn * 5 / 8 + 32, 8);
-    return std::max<std::int64_t>(
-        1, std::min((target.shared_bytes_per_block + 1024) / (shared_bytes() + 1024), 65536 / (registers * threads())));
-  }
-
-  std::string name() const {
-    constexpr std::array kLoads{"flat", "im2col", "patch"};
-    return fmt::format("wgmma {} {}x{}x{} teams{}{} stages{}{}", kLoads.at(static_cast<int>(load)), bm(), bn, bk, teams,
-                       alternate ? "a" : "", stages, resident ? " resident" : "");
-  }
-};
-
-/// In microseconds. The constants are cycles, fitted to an H100.
-double cost_of(const Tiling& t, const Target& target) {
-  const auto real = [](std::int64_t number) { return static_cast<double>(number); };
-  const std::int64_t depth =
-      t.shape.channels < t.bk ? round_up(t.shape.channels, 16) : round_up(t.shape.channels, t.bk);
-  const double products = real(t.shape.taps() * depth / 16 * t.bm() / 64);
-  const double multiplying = products * std::max(real(t.bn) / 2, 16 + real(t.bn) / 4) + real(t.steps()) * 40;
-  const double rows = real(t.steps() * t.boxes() * t.box_pixels());
-  const double weight_bytes = real(t.steps() * t.step_weight_bytes());
-  const double pixel_loading = rows * std::max(1.5, real(t.bk) * 2 / 48);
-  const double storing = real(t.bm() * t.bn) / 10 + 100;
-  constexpr double kLatency = 900;
-
-  const std::int64_t rounds = ceil_div(t.tiles(), target.multiprocessors);
-  const double loading = pixel_loading + (t.resident ? 0 : weight_bytes / 48);
-  const std::int64_t blocks = std::min(t.blocks_that_fit(target), rounds);
-  const double refills = real(t.steps()) / real(t.stages * blocks) * kLatency;
-  const double overlap = real(std::min(blocks * (t.alternate ? 2 : 1), rounds));
-  const double working = std::max(multiplying, storing) + std::min(multiplying, storing) / overlap + 200 / overlap;
-  const double steady = std::max({working, loading, refills}) + 0.1 * (working + loading + refills);
-
-  // The first tile's early weights load behind the layer before, if both fit the multiprocessor.
-  const double late_share = t.resident ? 0 : std::max(0.0, 1 - real(t.stages) / real(t.steps()));
-  const double first_loading = pixel_loading + weight_bytes / 48 * (late_share + 0.2);
-  const double first = std::max({multiplying, first_loading, real(ceil_div(t.steps(), t.stages) - 1) * kLatency}) +
-                       std::min(multiplying, first_loading) / real(t.steps()) + storing;
-  const double crowding = real(t.shared_bytes() * blocks) / target.shared_bytes_per_block * 200;
-  return (kLatency + first + crowding + real(rounds - 1) * steady) / 1750;
-}
-
-Tensor pack_weights(const Job& job, const Tiling& t) {
-  const Weights weights(job);
-  Tensor packed(DataType::Float16, {t.filter_tiles(), t.steps(), t.step_weight_bytes() / 2});
-  auto next = packed.values<Half>().begin();
-  for (std::int64_t first = 0; first < t.shape.filters; first += t.bn)
-    for (std::int64_t chunk = 0; chunk < t.shape.channels; chunk += t.bk)
-      for (std::int64_t tap = 0; tap < t.shape.taps(); ++tap)
-        for (std::int64_t k = chunk; k < chunk + t.bk; k += 8)
-          for (std::int64_t column = 0; column < t.bn; ++column)
-            for (int i = 0; i < 8; ++i) *next++ = weights.half_at(first + filter_of_column(column, t.bn), k + i, tap);
-  return packed;
-}
-
-std::array<int, 4> im2col_corners(const ConvShape& shape) {
-  const auto before = [&](int axis) { return static_cast<int>(-shape.window.pad_before.at(axis)); };
-  const auto after = [&](int axis) {
-    return static_cast<int>(shape.window.pad_after.at(axis) - shape.span(axis, 1) + 1);
-  };
-  return {before(1), before(0), after(1), after(0)};
+/// The convolutions of a step, without a pool that may follow them.
+std::span<const Step> layers_of(const Step& step) {
+  if (step.links.empty()) return {&step, 1};
+  return {step.links.data(), step.links.size() - (step.links.back().op.is<ops::Pool>() ? 1 : 0)};
 }
 
 /// The pixels' stride, if they are evenly spaced through all rows and pictures.
@@ -116,131 +27,221 @@ std::optional<std::int64_t> even_stride(const View& view) {
   return view.shape[2] * view.shape[3] == 1 ? std::optional(view.strides[0]) : std::nullopt;
 }
 
+bool halves_the_picture(const Step& step) {
+  const auto& pool = *step.op.as<ops::Pool>();
+  const Shape& shape = step.inputs[0].shape;
+  return pool.kind == ops::Pool::Kind::Max && pool.window == ops::Window{{2, 2}, {2, 2}} && shape[2] % 2 == 0 &&
+         shape[3] % 2 == 0;
+}
+
+bool links_to(const Step& layer, const Step& next) {
+  const auto* conv = next.op.as<ops::Conv>();
+  const auto is_half = [](const View& view) { return view.type == DataType::Float16; };
+  return conv != nullptr && conv->groups == 1 && conv->window == ops::Window{} && is_half(layer.inputs[0]) &&
+         is_half(layer.outputs[0]) && layer.inputs.size() == 3;
+}
+
+std::optional<wgmma::Problem> problem_of(const Step& step) {
+  const std::span<const Step> layers = layers_of(step);
+  const Step& first = layers.front();
+  const Step& last = layers.back();
+  if (!first.op.is<ops::Conv>() || is_stem(first) || layers.size() > 3) return std::nullopt;
+  if (first.inputs[0].type == DataType::Float32 || last.outputs[0].type == DataType::Float32) return std::nullopt;
+  for (std::size_t i = 1; i < layers.size(); ++i)
+    if (!links_to(layers[i - 1], layers[i])) return std::nullopt;
+
+  const auto& conv = *first.op.as<ops::Conv>();
+  const auto bytes_of = [](const View& view) { return static_cast<std::int64_t>(size_of(view.type)); };
+  const View* residual = operand_of(last, ops::Function::Add);
+  wgmma::Problem problem{.shape = {first, conv.window},
+                         .element_bytes = bytes_of(first.inputs[0]),
+                         .evenly_spaced = even_stride(first.inputs[0]).has_value(),
+                         .diagonal = conv.groups > 1,
+                         .pooled = layers.size() < step.links.size(),
+                         .links = static_cast<int>(layers.size() - 1),
+                         .middle_filters = layers.size() == 3 ? layers[1].outputs[0].shape[1] : 0,
+                         .filters = last.inputs[1].shape[0],
+                         .output_bytes = bytes_of(last.outputs[0]),
+                         .residual_bytes = residual != nullptr ? bytes_of(*residual) : 0};
+  const bool depthwise = conv.groups == problem.shape.channels && conv.groups == problem.shape.filters;
+  if (problem.diagonal && (!depthwise || problem.links == 0)) return std::nullopt;
+  if (problem.pooled && (problem.links > 0 || residual != nullptr || !halves_the_picture(step.links.back())))
+    return std::nullopt;
+
+  problem.number_kinds +=
+      (operand_of(last, ops::Function::PRelu) != nullptr ? 1 : 0) +
+      std::ranges::count(std::array{problem.element_bytes, problem.output_bytes, problem.residual_bytes}, 1);
+  using enum ops::Function;
+  for (const ops::EpilogueStep& next : conv.epilogue)
+    problem.uses_special_functions |= next.function == Silu || next.function == Mish || next.function == Sigmoid;
+  return problem;
+}
+
+/// Appends weights in the order that the tensor cores read them.
+class Packing {
+ public:
+  /// Tiles of `columns` filters, in chunks of `depth` channels. `run` is 0 where the filters keep their order.
+  void add_dense(const Job& layer, std::int64_t columns, std::int64_t depth, std::int64_t run) {
+    const Weights weights(layer);
+    const Shape& shape = layer.step.inputs[1].shape;
+    const bool is_int8 = layer.step.inputs[1].type == DataType::Int8;
+    const std::int64_t unit = is_int8 ? 16 : 8;
+    for (std::int64_t first = 0; first < shape[0]; first += columns)
+      for (std::int64_t chunk = 0; chunk < shape[1]; chunk += depth)
+        for (std::int64_t tap = 0; tap < shape[2] * shape[3]; ++tap)
+          for (std::int64_t k = chunk; k < chunk + depth; k += unit)
+            for (std::int64_t column = 0; column < columns; ++column) {
+              const std::int64_t filter = first + (run > 0 ? filter_of_column(column, columns, run) : column);
+              if (is_int8) {
+                add<std::int8_t, 16>([&](int i) { return static_cast<std::int8_t>(weights.at(filter, k + i, tap)); });
+              } else {
+                add<Half, 8>([&](int i) { return weights.half_at(filter, k + i, tap); });
+              }
+            }
+  }
+
+  void add_diagonal(const Job& layer, const Tiling& t) {
+    const Weights weights(layer);
+    for (std::int64_t chunk = 0; chunk < t.shape.channels; chunk += t.bk)
+      for (std::int64_t tap = 0; tap < t.shape.taps(); ++tap)
+        for (std::int64_t k = chunk; k < chunk + t.bk; k += 8)
+          for (std::int64_t filter = k / 16 * 16; filter < k / 16 * 16 + 16; ++filter)
+            add<Half, 8>([&](int i) { return k + i == filter ? weights.half_at(filter, 0, tap) : Half(0); });
+  }
+
+  void add_bias(const Job& layer, std::int64_t columns) {
+    const Tensor bias = layer.program.constant(layer.step.inputs[2]);
+    const std::span<const float> values = bias.values<float>();
+    for (std::int64_t k = 0; k < columns; ++k)
+      add<float, 1>([&](int) { return k < std::ssize(values) ? values[k] : 0; });
+  }
+
+  Tensor tensor() const { return Tensor::from({std::ssize(bytes_)}, bytes_); }
+
+ private:
+  template <class T, int kCount>
+  void add(auto element) {
+    std::array<T, kCount> elements{};
+    for (int i = 0; i < kCount; ++i) elements[i] = element(i);
+    const auto* first = reinterpret_cast<const std::uint8_t*>(elements.data());
+    bytes_.insert(bytes_.end(), first, first + sizeof(elements));
+  }
+
+  std::vector<std::uint8_t> bytes_;
+};
+
+std::int64_t run_of(const Step& step, const Tiling& t) {
+  return longest_run(layers_of(step).back(), t.links > 0 ? t.last_bn() : t.bn);
+}
+
+Tensor pack_weights(const Job& job, const Tiling& t) {
+  const auto layer = [&](int i) { return Job{layers_of(job.step)[i], job.program, job.target}; };
+  const std::int64_t run = run_of(job.step, t);
+  Packing packing;
+  if (t.diagonal) {
+    packing.add_diagonal(layer(0), t);
+  } else {
+    packing.add_dense(layer(0), t.bn, t.bk, t.links > 0 ? 0 : run);
+  }
+  for (int link = 1; link <= t.links; ++link) {
+    const std::int64_t depth = link == 1 ? t.bn : t.middle_bn();
+    packing.add_bias(layer(link - 1), depth);
+    packing.add_dense(layer(link), link == t.links ? t.last_bn() : t.middle_bn(), depth, link == t.links ? run : 0);
+  }
+  return packing.tensor();
+}
+
 TensorMap tensor_map(const View& input, const Tiling& t) {
   const auto bk = static_cast<int>(t.bk);
-  const auto bm = static_cast<int>(t.bm());
+  const auto pixels = static_cast<int>(t.box_pixels());
+  const std::int64_t bytes = t.element_bytes;
   if (t.load == Load::Flat)
-    return {input, {t.shape.channels, t.shape.output_pixels()}, {even_stride(input).value() * 2}, {bk, bm}, {1, 1}};
+    return {
+        input, {t.shape.channels, t.shape.output_pixels()}, {even_stride(input).value() * bytes}, {bk, pixels}, {1, 1}};
   const auto across = static_cast<int>(t.shape.window.stride[1]);
   const auto down = static_cast<int>(t.shape.window.stride[0]);
   TensorMap map{input,
                 {t.shape.channels, t.shape.width, t.shape.height, t.shape.pictures},
-                {input.strides[3] * 2, input.strides[2] * 2, input.strides[0] * 2},
-                {bk, bm},
+                {input.strides[3] * bytes, input.strides[2] * bytes, input.strides[0] * bytes},
+                {bk, pixels},
                 {1, across, down, 1}};
-  if (t.is_patch()) {
+  if (t.load == Load::Patch) {
     map.box = {bk, static_cast<int>(t.patch_width()) * across, static_cast<int>(t.patch_height()) * down, 1};
   } else {
-    map.corners = im2col_corners(t.shape);
+    map.corners = t.corners(t.load == Load::Strip);
   }
   return map;
 }
 
-/// The instruction names each of its sums, which no template can spell.
-std::string wgmma_definition(std::int64_t columns) {
+/// An overload of wgmma() in kernels/common/hopper.cuh.
+std::string wgmma_definition(std::int64_t columns, bool is_int8, bool from_registers) {
   std::string places;
   std::string sums;
-  for (int i = 0; i < columns / 2; ++i) {
+  const std::int64_t count = columns / 2;
+  for (int i = 0; i < count; ++i) {
     places += fmt::format("{}%{}", i > 0 ? "," : "", i);
-    sums += fmt::format("{}\"+f\"(sums[{}])", i > 0 ? "," : "", i);
+    sums += fmt::format("{}\"+{}\"(sums[{}])", i > 0 ? "," : "", is_int8 ? 'r' : 'f', i);
   }
+  const std::string left = from_registers
+                               ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
+                               : fmt::format("%{}", count + 2);
+  const std::string_view signs_and_transposes = is_int8 ? "" : from_registers ? ", 1, 1, 0" : ", 1, 1, 0, 0";
   return fmt::format(
-      "INLINE void wgmma(float (&sums)[BN / 2], u64 a, u64 b) {{ asm "
-      "volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 "
-      "{{{}}}, %{}, %{}, 1, 1, 1, 0, 0;\" : {} : \"l\"(a), \"l\"(b)); }}",
-      columns, places, columns / 2, columns / 2 + 1, sums);
+      "INLINE void wgmma(Sum (&sums)[{0}], {1}, u64 b, bool accumulate) {{ asm volatile(\"{{ .reg .pred p; "
+      "setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}{4} {{{5}}}, {6}, %{0}, p{7}; }}\" : {8} : "
+      "\"l\"(b), \"r\"(int(accumulate)), {9}); }}",
+      count, from_registers ? "const u32 (&a)[4]" : "const u64& a", count + 1, columns,
+      is_int8 ? "k32.s32.s8.s8" : "k16.f32.f16.f16", places, left, signs_and_transposes, sums,
+      from_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
+}
+
+void add_functions(Source& source, std::span<const Step> layers, const Tiling& t) {
+  const bool is_int8 = t.element_bytes == 1;
+  source.alias("Sum", is_int8 ? "int" : "float").line(wgmma_definition(t.weight_columns(), is_int8, false));
+  for (const std::int64_t columns : std::set{t.middle_bn(), t.links > 0 ? t.last_bn() : 0})
+    if (columns > 0) source.line(wgmma_definition(columns, false, true));
+  std::string activations;
+  for (int i = 0; i < t.links; ++i)
+    activations += fmt::format("layer == {} ? {} : ", i, epilogue_expression(layers[i]));
+  source.line(fmt::format("INLINE float activate(int layer, float sum) {{ return {}0; }}", activations));
 }
 
 Kernel build(const Job& job, const Tiling& t) {
-  Kernel kernel =
-      conv_source(job.step, t.shape)
-          .constants({{"LOAD", static_cast<int>(t.load)}, {"TEAMS", t.teams}, {"ALTERNATE", t.alternate}})
-          .constants({{"MI", t.mi}, {"BN", t.bn}, {"BK", t.bk}, {"STAGES", t.stages}, {"RESIDENT", t.resident}})
-          .line(wgmma_definition(t.bn))
-          .kernel("conv/wgmma", t.tiles() * t.threads(), t.threads(),
-                  conv_arguments(job, tensor_map(job.step.inputs[0], t), [job, t] { return pack_weights(job, t); }));
+  // The epilogue is that of the last convolution, with the outputs of the whole.
+  Step last = layers_of(job.step).back();
+  last.outputs = job.step.outputs;
+  ConvShape shape = t.shape;
+  shape.filters = t.filters;
+  const std::int64_t blocks =
+      std::min(t.blocks_that_fit(job.target), ceil_div(t.tiles(), job.target.multiprocessors) + 1);
+
+  Source source = conv_source(last, shape);
+  source.constants({{"LOAD", static_cast<int>(t.load)}, {"GRID_H", t.grid(0)}, {"GRID_W", t.grid(1)}})
+      .constants({{"TEAMS", t.teams}, {"ALTERNATE", t.alternate}, {"MI", t.mi}, {"BN", t.bn}, {"BK", t.bk}})
+      .constants({{"TAPS", t.taps}, {"PIXEL_STAGES", t.pixel_stages}, {"WEIGHT_STAGES", t.weight_stages}})
+      .constants({{"FILTERS", t.shape.filters}, {"DIAGONAL", t.diagonal}, {"POOLED", t.pooled}})
+      .constants({{"LINKS", t.links},
+                  {"LINK_BYTES", t.link_bytes()},
+                  {"MIDDLE_BN", std::max<std::int64_t>(t.middle_bn(), 16)}})
+      .constants({{"LAST_BN", t.last_bn()}, {"RUN", run_of(job.step, t)}, {"DESCENDING", job.step.descending}})
+      .constants({{"THREADS", t.threads()}, {"BLOCKS_PER_MULTIPROCESSOR", blocks}});
+  add_functions(source, layers_of(job.step), t);
+  Kernel kernel = source.kernel("conv/wgmma", t.tiles() * t.threads(), t.threads(),
+                                conv_arguments({last, job.program, job.target}, tensor_map(job.step.inputs[0], t),
+                                               [job, t] { return pack_weights(job, t); }));
   kernel.shared_bytes = t.shared_bytes();
-  kernel.persistent_unit = t.resident ? t.filter_tiles() : 1;
+  kernel.persistent_unit = t.filter_tiles();
   return kernel;
-}
-
-/// Those that the copy engine's limits allow.
-std::vector<Load> loads_for(const ConvShape& shape, const View& input) {
-  const ops::Window& window = shape.window;
-  if (window == ops::Window{} && even_stride(input)) return {Load::Flat};
-  std::vector<Load> loads;
-  const std::int64_t stride = std::ranges::max(window.stride);
-  const auto fits_a_byte = [](std::int64_t offset) { return offset >= -128 && offset <= 127; };
-  if (stride <= 8 && std::ranges::all_of(im2col_corners(shape), fits_a_byte) &&
-      std::max(shape.span(0, 1), shape.span(1, 1)) < 128)
-    loads.push_back(Load::Im2col);
-  if (stride <= 2 && shape.taps() > 1 && std::ranges::max(window.size) <= 7 && std::ranges::max(window.dilation) == 1)
-    loads.push_back(Load::Patch);
-  return loads;
-}
-
-/// Tile widths that waste little on padding.
-std::vector<std::int64_t> widths_for(std::int64_t filters) {
-  std::vector<std::int64_t> widths;
-  for (const std::int64_t tiles : {1, 2, 3, 4}) widths.push_back(round_up(ceil_div(filters, tiles), 16));
-  for (const std::int64_t width : {16, 32, 64, 128, 256}) widths.push_back(width);
-  std::ranges::sort(widths);
-  widths.erase(std::ranges::unique(widths).begin(), widths.end());
-  std::erase_if(widths, [&](std::int64_t width) {
-    return width > 256 || round_up(filters, width) * 4 > round_up(filters, 16) * 5;
-  });
-  return widths;
-}
-
-/// Completes a tiling in each way that is worth its shared memory: with room for 1, 2, 3, 4 or 6 blocks.
-void add_pipelines(Tiling t, const Target& target, std::vector<Tiling>& tilings) {
-  const std::int64_t rounds = ceil_div(t.tiles(), target.multiprocessors);
-  if (t.alternate && rounds < 2) return;
-  const std::size_t first = tilings.size();
-  for (const int blocks : {6, 4, 3, 2, 1}) {
-    if (blocks > 2 * rounds) continue;
-    for (const bool resident : {true, false}) {
-      t.resident = resident;
-      if (resident && (t.filter_tiles() > target.multiprocessors || (rounds == 1 && t.steps() == 1))) continue;
-      const std::int64_t budget = (target.shared_bytes_per_block + 1024) / blocks - 1024;
-      t.bk = t.shape.channels > 32 ? 64 : round_up(t.shape.channels, 16);
-      for (;; t.bk /= 2) {
-        const std::int64_t turns = t.steps() * ceil_div(rounds, blocks);
-        t.stages = std::min(turns, std::clamp<std::int64_t>(t.steps(), 8, 32));
-        while (t.stages > 0 && t.shared_bytes() > budget) --t.stages;
-        if (t.stages >= std::min<std::int64_t>(2, turns) || t.bk == 16) break;
-      }
-      const bool deadlocks = t.stages < std::min<std::int64_t>(2, t.steps());
-      const bool same_as_streaming = resident && rounds == 1 && t.stages == t.steps();
-      const auto is_same = [&](const Tiling& other) { return other.name() == t.name(); };
-      if (!deadlocks && !same_as_streaming && std::none_of(tilings.begin() + first, tilings.end(), is_same))
-        tilings.push_back(t);
-    }
-  }
 }
 
 }  // namespace
 
 void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics) {
-  const auto* conv = job.step.op.as<ops::Conv>();
-  if (conv == nullptr || job.target.architecture != 90 || job.step.outputs[0].type != DataType::Float16) return;
-  if (conv->groups != 1 || is_stem(job.step)) return;
-  const ConvShape shape(job.step, conv->window);
-
-  struct Teams {
-    int count;
-    bool alternate;
-    int mi;
-  };
-  std::vector<Tiling> tilings;
-  for (const Load load : loads_for(shape, job.step.inputs[0]))
-    for (const std::int64_t bn : widths_for(shape.filters))
-      for (const Teams teams :
-           {Teams{1, false, 1}, {1, false, 2}, {2, false, 1}, {2, false, 2}, {2, true, 1}, {2, true, 2}})
-        if (teams.mi * bn <= 256)
-          add_pipelines({shape, load, teams.count, teams.alternate, teams.mi, bn, 64}, job.target, tilings);
-  for (const Tiling& tiling : tilings)
-    tactics.push_back({tiling.name(), cost_of(tiling, job.target), [job, tiling] { return build(job, tiling); }});
+  if (job.target.architecture != 90) return;
+  const std::optional<wgmma::Problem> problem = problem_of(job.step);
+  if (!problem) return;
+  for (const Tiling& tiling : wgmma::tilings_for(*problem, job.target))
+    tactics.push_back({tiling.name(), tiling.cost, [job, tiling] { return build(job, tiling); }});
 }
 
 }  // namespace lobula::cuda

@@ -10,11 +10,16 @@ namespace lobula::cuda {
 
 std::vector<Tactic> tactics_for(const Job& job) {
   std::vector<Tactic> tactics;
-  for (const auto add : {add_wgmma_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})
-    add(job, tactics);
-  if (tactics.empty()) add_tiled_tactics(job, tactics);
+  const bool is_chain = !job.step.links.empty();
+  if (is_chain) {
+    for (const auto add : {add_wgmma_tactics, add_pyramid_tactics}) add(job, tactics);
+  } else {
+    for (const auto add : {add_wgmma_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})
+      add(job, tactics);
+    if (tactics.empty()) add_tiled_tactics(job, tactics);
+  }
   std::ranges::stable_sort(tactics, {}, &Tactic::cost);
-  if (!tactics.empty()) return tactics;
+  if (!tactics.empty() || is_chain) return tactics;
 
   static const std::map<std::string_view, Kernel (*)(const Job&)> kGeneral{
       {"Crops", crops_kernel},
@@ -47,6 +52,9 @@ std::vector<Tactic> tactics_for(const Job& job) {
 }
 
 std::string describe(const Step& step) {
+  std::string chain;
+  for (const Step& link : step.links) chain += (chain.empty() ? "" : " > ") + describe(link);
+  if (!chain.empty()) return chain;
   const auto* conv = step.op.as<ops::Conv>();
   if (conv == nullptr) return fmt::format("{} {}", step.op.name(), to_string(step.outputs[0].shape));
   return fmt::format("Conv {} * {} /{}", to_string(step.inputs[0].shape), to_string(step.inputs[1].shape),

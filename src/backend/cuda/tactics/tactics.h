@@ -11,6 +11,9 @@ struct Job {
   const Target& target;
 };
 
+/// What a dependent kernel costs on an H100, whatever it does.
+constexpr double kLaunchMicroseconds = 1.35;
+
 struct Tactic {
   std::string name;
   double cost = 0;                ///< Estimated microseconds.
@@ -23,7 +26,7 @@ struct Tactic {
   }
 };
 
-/// At least one, the cheapest first. Throws ModelError if no kernel takes the step.
+/// The cheapest first. A chain may have none; for any other step with no kernel, it throws ModelError.
 std::vector<Tactic> tactics_for(const Job& job);
 
 /// The operator and its shapes, for profiles.
@@ -35,6 +38,7 @@ bool attention_fits(std::int64_t depth, std::int64_t width);
 void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_pyramid_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_attention_tactics(const Job& job, std::vector<Tactic>& tactics);
 /// These take any convolution on any GPU, and are added only where there is no other.
 void add_tiled_tactics(const Job& job, std::vector<Tactic>& tactics);

@@ -32,6 +32,11 @@ INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" :::
 
 INLINE void prefetch(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map)); }
 
+// Into the L2 cache.
+INLINE void prefetch(const void* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
 INLINE void copy_bytes(u32 to, const void* from, u32 bytes, Barrier done) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
                "l"(from), "r"(bytes), "r"(done.address)
@@ -71,6 +76,11 @@ INLINE u64 matrix_descriptor(u32 address, u32 k_stride, u32 row_group_stride, in
   return (address & 0x3ffff) >> 4 | u64(k_stride >> 4) << 16 | u64(row_group_stride >> 4) << 32 | swizzle << 62;
 }
 
+// Sums of 64 rows by 2 COUNT columns, over 32 bytes of depth. `a` is a descriptor or four registers. The instruction
+// names each of its sums, which no template can spell, so a kernel's generated text has the overloads that it needs.
+template <class Sum, int COUNT, class Left>
+__device__ void wgmma(Sum (&sums)[COUNT], const Left& a, u64 b, bool accumulate);
+
 INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int PENDING>
@@ -78,11 +88,14 @@ INLINE void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-// Keeps the compiler from moving accesses to the sums among the asynchronous products, which would serialise them.
-template <int ROWS, int COLUMNS>
-INLINE void pin(float (&sums)[ROWS][COLUMNS]) {
+// Keeps the compiler from moving accesses to registers among the asynchronous products, which would serialise them.
+INLINE void pin(float& number) { asm volatile("" : "+f"(number)::"memory"); }
+INLINE void pin(int& number) { asm volatile("" : "+r"(number)::"memory"); }
+INLINE void pin(u32& number) { asm volatile("" : "+r"(number)::"memory"); }
+template <class T, int COUNT>
+INLINE void pin(T (&numbers)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < ROWS * COLUMNS; ++i) asm volatile("" : "+f"(sums[i / COLUMNS][i % COLUMNS])::"memory");
+  for (int i = 0; i < COUNT; ++i) pin(numbers[i]);
 }
 
 // Barriers for a part of the block. Number 0 belongs to __syncthreads().

@@ -68,20 +68,86 @@ struct alignas(N == 1  ? 4
   INLINE void set(int i, half value) { words[i / 2] = i % 2 == 0 ? value.bits : words[i / 2] | u32(value.bits) << 16; }
 };
 
+// Likewise.
+template <int N>
+struct alignas(N < 4    ? 4
+               : N < 16 ? N
+                        : 16) Vector<signed char, N> {
+  u32 words[(N + 3) / 4];
+
+  INLINE signed char operator[](int i) const { return words[i / 4] >> i % 4 * 8; }
+  // In order of i.
+  INLINE void set(int i, signed char value) {
+    words[i / 4] = (i % 4 == 0 ? 0 : words[i / 4]) | u32(u8(value)) << i % 4 * 8;
+  }
+};
+
+template <class T, int N>
+INLINE float real_at(const Vector<T, N>& vector, int i) {
+  return vector[i];
+}
+// Converting from a byte is four times slower than from a word.
+template <int N>
+INLINE float real_at(const Vector<signed char, N>& vector, int i) {
+  int extended;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(extended) : "r"(vector.words[i / 4]), "r"(0x8880 + i % 4 * 0x1111));
+  return extended;
+}
+
+// To the nearest, with ties to even. Bytes saturate.
+template <class T>
+INLINE T rounded(float x) {
+  return x;
+}
+template <>
+INLINE signed char rounded(float x) {
+  return min(max(__float2int_rn(x), -128), 127);
+}
+
+INLINE u32 pack_bytes(const float* four) {
+  u32 word = 0;
+#if ARCHITECTURE >= 75
+#pragma unroll
+  for (int i = 2; i >= 0; i -= 2)
+    asm("{ .reg .s32 a, b; cvt.rni.s32.f32 a, %2; cvt.rni.s32.f32 b, %1; cvt.pack.sat.s8.s32.b32 %0, a, b, %0; }"
+        : "+r"(word)
+        : "f"(four[i]), "f"(four[i + 1]));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) word |= u32(u8(rounded<signed char>(four[i]))) << i * 8;
+#endif
+  return word;
+}
+
 template <int N, class T>
 INLINE Vector<T, N> load_vector(const T* from) {
-  if (N > 1) return *reinterpret_cast<const Vector<T, N>*>(from);
-  Vector<T, N> single;
-  single.set(0, *from);
-  return single;
+  Vector<T, N> vector;
+  constexpr bool WHOLE_WORDS = sizeof(vector) == N * sizeof(T);
+  if (WHOLE_WORDS) vector = *reinterpret_cast<const Vector<T, N>*>(from);
+#pragma unroll
+  for (int i = 0; i < N * !WHOLE_WORDS; ++i) vector.set(i, from[i]);
+  return vector;
 }
 
 template <int N, class T, class Value>
 INLINE void store_vector(T* to, const Value (&values)[N]) {
   Vector<T, N> vector;
 #pragma unroll
-  for (int i = 0; i < N; ++i) vector.set(i, values[i]);
-  *reinterpret_cast<Vector<T, N>*>(to) = vector;
+  for (int i = 0; i < N; ++i) {
+    vector.set(i, values[i]);
+    if (sizeof(vector) != N * sizeof(T)) to[i] = values[i];
+  }
+  if (sizeof(vector) == N * sizeof(T)) *reinterpret_cast<Vector<T, N>*>(to) = vector;
+}
+
+template <int N>
+INLINE void store_vector(signed char* to, const float (&values)[N]) {
+  Vector<u32, (N + 3) / 4> words;
+#pragma unroll
+  for (int i = 0; i < N % 4; ++i) to[i] = rounded<signed char>(values[i]);
+#pragma unroll
+  for (int i = 0; i < N / 4; ++i) words.words[i] = pack_bytes(values + 4 * i);
+  if (N >= 4) *reinterpret_cast<decltype(words)*>(to) = words;
 }
 
 template <int N>
@@ -103,7 +169,7 @@ INLINE void store_channels(T* to, int first, const float (&values)[N]) {
     store_vector(to, values);
   } else if (first < CHANNELS) {
 #pragma unroll
-    for (int i = 0; i < CHANNELS % N; ++i) to[i] = values[i];
+    for (int i = 0; i < CHANNELS % N; ++i) to[i] = rounded<T>(values[i]);
   }
 }
 
@@ -116,5 +182,13 @@ struct Pixels {
   }
   static INLINE i64 offset(int picture, int y, int x) {
     return picture * PICTURE_STRIDE + y * ROW_STRIDE + x * PIXEL_STRIDE;
+  }
+};
+
+// Pixels of which each stands for a square of REPEAT by REPEAT in pictures of HEIGHT by WIDTH.
+template <class Coarse, u32 HEIGHT, u32 WIDTH, u32 REPEAT>
+struct Repeated {
+  static INLINE i64 offset(u32 pixel) {
+    return Coarse::offset(pixel / (HEIGHT * WIDTH), pixel / WIDTH % HEIGHT / REPEAT, pixel % WIDTH / REPEAT);
   }
 };

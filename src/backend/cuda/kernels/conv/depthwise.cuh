@@ -22,7 +22,7 @@ extern "C" __global__ __launch_bounds__(128) void conv_depthwise(const In* input
   if (picture >= N) return;
 
   float sums[TILE_H * TILE_W][4];
-  Vector<Out, 4> residuals[TILE_H * TILE_W];
+  Vector<Addend, 4> residuals[TILE_H * TILE_W];
   const auto pixel_of = [&](int i) {
     const int y = top + i / TILE_W, x = left + i % TILE_W;
     return y < OH && x < OW ? (picture * OH + y) * OW + x : OUTPUT_PIXELS;
@@ -49,8 +49,8 @@ extern "C" __global__ __launch_bounds__(128) void conv_depthwise(const In* input
     for (int tap = 0; tap < KH * KW; ++tap) {
       const Vector<In, 4>& pixel = patch[i / TILE_W * SH + tap / KW * DH][i % TILE_W * SW + tap % KW * DW];
       const float4 weight = HELD ? held[HELD * tap] : __ldg(weights + tap * RUNS + run);
-      sums[i][0] += pixel[0] * weight.x, sums[i][1] += pixel[1] * weight.y;
-      sums[i][2] += pixel[2] * weight.z, sums[i][3] += pixel[3] * weight.w;
+      sums[i][0] += real_at(pixel, 0) * weight.x, sums[i][1] += real_at(pixel, 1) * weight.y;
+      sums[i][2] += real_at(pixel, 2) * weight.z, sums[i][3] += real_at(pixel, 3) * weight.w;
     }
   }
 #pragma unroll

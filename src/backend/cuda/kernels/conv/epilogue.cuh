@@ -1,34 +1,74 @@
 // What all convolutions do with their sums. They expect
 //   N, H, W, IC, OH, OW, OC, GROUPS   the pictures' sizes and channels, in and out
 //   KH, KW, SH, SW, DH, DW, PH, PW    the window's size, stride, dilation and leading padding
-//   In, Out                           the element types
+//   In, Out, Addend                   the element types of pictures, outputs and residual
 //   HAS_RESIDUAL, HAS_SLOPES, Residual (a Pixels), finish(sum, residual, slope)
 //   OUTPUTS, destination(outputs, pixel, filter)
 #pragma once
 
-// Bias and slopes are padded with zeros to the end of any tile.
+// The floats are one for each filter, then zeros to the end of any tile. Each scale or factor goes with an 8-bit
+// operand, and is null otherwise.
 struct ConvOperands {
   const float* bias;
   const float* slopes;
-  const Out* residual;
+  const float* weight_scales;
+  const float* residual_scales;
+  const float* output_factors;
+  const Addend* residual;
   Out* outputs[OUTPUTS];
 };
 
 constexpr u32 OUTPUT_PIXELS = u32(N) * OH * OW;
+constexpr bool HAS_RESIDUAL_SCALES = HAS_RESIDUAL && sizeof(Addend) == 1, HAS_OUTPUT_FACTORS = sizeof(Out) == 1;
 
-// For the filters [filter, filter + RUN), where `filter` is a multiple of RUN. Past OC, the elements are arbitrary.
+// Each function below is for the filters [filter, filter + RUN), where `filter` is a multiple of RUN.
+
+// Past OC, the elements are arbitrary.
 template <int RUN>
-INLINE Vector<Out, RUN> load_residual(const ConvOperands& operands, u32 pixel, int filter) {
+INLINE Vector<Addend, RUN> load_residual(const ConvOperands& operands, u32 pixel, int filter) {
   if (!HAS_RESIDUAL || pixel >= OUTPUT_PIXELS || filter >= OC) return {};
   return load_vector<RUN>(operands.residual + Residual::offset(pixel) + filter);
 }
 
-// The sums include their bias. Pixels and filters past the end are dropped.
+template <int RUN>
+INLINE void add_bias(const ConvOperands& operands, int filter, const float (&products)[RUN], float (&sums)[RUN]) {
+  const auto bias = load_vector<RUN>(operands.bias + filter);
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) sums[i] = products[i] + bias[i];
+}
+template <int RUN>
+INLINE void add_bias(const ConvOperands& operands, int filter, const int (&products)[RUN], float (&sums)[RUN]) {
+  const auto bias = load_vector<RUN>(operands.bias + filter);
+  const auto scales = load_vector<RUN>(operands.weight_scales + filter);
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) sums[i] = fmaf(products[i], scales[i], bias[i]);
+}
+
+// Turns sums, which include their bias, into what is stored.
+template <int RUN>
+INLINE void finish_run(const ConvOperands& operands, int filter, float (&sums)[RUN],
+                       const Vector<Addend, RUN>& residual) {
+  Vector<float, RUN> slopes{}, scales{}, factors{};
+  if (HAS_SLOPES) slopes = load_vector<RUN>(operands.slopes + filter);
+  if (HAS_RESIDUAL_SCALES) scales = load_vector<RUN>(operands.residual_scales + filter);
+  if (HAS_OUTPUT_FACTORS) factors = load_vector<RUN>(operands.output_factors + filter);
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    const float addend = real_at(residual, i);
+    sums[i] = finish(sums[i], HAS_RESIDUAL_SCALES ? addend * scales[i] : addend, slopes[i]);
+    if (HAS_OUTPUT_FACTORS) sums[i] *= factors[i];
+  }
+}
+
+// Pixels and filters past the end are dropped.
+template <int RUN>
+INLINE void store_run(const ConvOperands& operands, u32 pixel, int filter, const float (&results)[RUN]) {
+  if (pixel < OUTPUT_PIXELS) store_channels<OC>(destination(operands.outputs, pixel, filter), filter, results);
+}
+
 template <int RUN>
 INLINE void finish_and_store(const ConvOperands& operands, u32 pixel, int filter, float (&sums)[RUN],
-                             const Vector<Out, RUN>& residual) {
-#pragma unroll
-  for (int i = 0; i < RUN; ++i)
-    sums[i] = finish(sums[i], residual[i], HAS_SLOPES ? __ldg(operands.slopes + filter + i) : 0);
-  if (pixel < OUTPUT_PIXELS) store_channels<OC>(destination(operands.outputs, pixel, filter), filter, sums);
+                             const Vector<Addend, RUN>& residual) {
+  finish_run(operands, filter, sums, residual);
+  store_run(operands, pixel, filter, sums);
 }

@@ -95,7 +95,7 @@ class Finisher {
   const Tile& tile_;
   const ConvOperands& operands_;
   float biases_[RUNS][RUN];
-  Vector<Out, RUN> residuals_[RUNS];
+  Vector<Addend, RUN> residuals_[RUNS];
 };
 
 // Picks an overload or a type, since C++14 has no `if constexpr`.

@@ -3,7 +3,7 @@
 // Beyond conv/epilogue.cuh it expects
 //   Input, CHANNEL_STRIDE   the pictures' layout
 //   WARPS, ROWS             a block's warps, and each warp's rows of 32 pixels
-//   BN                      filters at a time
+//   BN, RUN                 filters at a time, and in a thread's run
 // Weights are packed as [filter tile][step][BN / 8][lane][4 channels], where a lane has column lane / 4, tap lane % 4.
 #include "common/mma.cuh"
 #include "conv/fragments.cuh"
@@ -48,8 +48,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void conv_stem(const In* input,
 #pragma unroll
     for (int row = threadIdx.x / 32 * ROWS, r = 0; r < ROWS; ++r, ++row) {
       float sums[2][BN / 2];
-      Fragment<BN>::fill_with_bias(sums[0], operands.bias + first_filter);
-      Fragment<BN>::fill_with_bias(sums[1], operands.bias + first_filter);
+      Fragment<BN, RUN>::fill_with_bias(sums[0], operands.bias + first_filter);
+      Fragment<BN, RUN>::fill_with_bias(sums[1], operands.bias + first_filter);
 #pragma unroll 16
       for (int step = 0; step < STEPS; ++step) {
         const int tap = min(step * 4 + lane % 4, KH * KW - 1);  // Past the last tap, the weights are zero.
@@ -67,7 +67,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void conv_stem(const In* input,
       }
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        Fragment<BN> fragment;
+        Fragment<BN, RUN> fragment;
 #pragma unroll
         for (int j = 0; j < 2; ++j) {
           const int x = left + i * 16 + j * 8 + lane / 4, y = top + row;
