@@ -10,6 +10,7 @@
 #include "support/detectors.h"
 #include "support/files.h"
 #include "support/onnx_writer.h"
+#include "vision/heads/tiles.h"
 
 namespace lobula::test {
 namespace {
@@ -470,6 +471,36 @@ TEST_P(Tiled, MapsAreJoinedWithoutASeam) {
     picture.row(0)[3 * i + classes.back()] = 255;
   }
   EXPECT_TRUE(run_one(open_engine(colours, options()), picture, {.tile = Tiling{}}).class_map == classes);
+}
+
+/// Of a 112x32 picture: the tiles from 0 to 64 and from 48 to 112, and then the whole.
+std::vector<Detection> merged(std::vector<Detection> left, std::vector<Detection> right, std::vector<Detection> all) {
+  const Description description = describe_network(red_finder(), {}).description;
+  std::vector<Result> results{{112, 32, std::move(left)}, {112, 32, std::move(right)}, {112, 32, std::move(all)}};
+  return Tiles({112, 32}, {.overlap = 0.25F}, description).merge(results, description).detections;
+}
+
+TEST(Tiles, JoinTheMasksOfPieces) {
+  const auto piece = [](int left, int right, float score) {
+    const Mask mask{left, 4, right - left, 2, std::vector<std::uint8_t>(2UL * (right - left), 1)};
+    return Detection{0, "", score, {1.0F * left, 4, 1.0F * right, 6}, {}, {}, mask};
+  };
+  EXPECT_TRUE(merged({piece(30, 64, 0.5F)}, {piece(48, 90, 0.7F)}, {}) == std::vector{piece(30, 90, 0.7F)});
+}
+
+TEST(Tiles, DropAPieceOfAnotherClassButNotAnObjectWithinAnother) {
+  const Detection bus{0, "bus", 0.8F, {10, 2, 100, 30}};
+  const Detection person{2, "person", 0.4F, {20, 10, 30, 20}};
+  EXPECT_TRUE(merged({{1, "train", 0.5F, {10, 2, 64, 30}}, person}, {}, {bus}) == (std::vector{bus, person}));
+}
+
+TEST(Tiles, TellTurnedNeighboursApart) {
+  // Their upright boxes overlap by more than a half, but they themselves do not touch.
+  const auto turned = [](float x, float score) {
+    return Detection{0, "", score, {x - 5, 11, x + 5, 21}, {}, OrientedBox{x, 16, 13, 1, kPi / 4}};
+  };
+  EXPECT_TRUE(merged({turned(55, 0.9F)}, {turned(57, 0.8F), turned(55.1F, 0.7F)}, {}) ==
+              (std::vector{turned(55, 0.9F), turned(57, 0.8F)}));
 }
 
 TEST(Tiles, AreRefusedWhereTheyCannotWork) {

@@ -11,6 +11,7 @@ namespace lobula {
 namespace {
 
 constexpr float kSameObject = 0.5F;  // The IoU, in what two tiles both show, above which their boxes are one object.
+constexpr float kSameAcrossClasses = 0.8F;
 constexpr float kEdge = 0.01F;  // A box that comes within this part of a tile's side of its edge may go on past it.
 
 /// Evenly spread, the first at the picture's start and the last at its end.
@@ -97,20 +98,21 @@ bool is_cut(const Detection& found, const Region& tile, Size picture) {
          on_axis(found.box[1], found.box[3], tile.top, tile.height, picture.height);
 }
 
-/// A piece that a tile's edge left may be too small to have a sound box, so it is also the same
-/// object as a whole one of its class that holds most of it.
 bool is_same_object(const Sighting& earlier, const Sighting& later, const Region& shared) {
   const auto& a = earlier.found.box;
   const auto& b = later.found.box;
-  if (earlier.found.class_id != later.found.class_id || a[0] >= b[2] || b[0] >= a[2] || a[1] >= b[3] || b[1] >= a[3])
-    return false;
+  // What a tile's edge leaves of an object may be taken for another class, and may have an unsound box.
+  const bool piece_of_whole = later.cut && !earlier.cut;
+  const bool same_class = earlier.found.class_id == later.found.class_id;
+  if (!same_class && (!piece_of_whole || later.found.score >= earlier.found.score)) return false;
+  if (a[0] >= b[2] || b[0] >= a[2] || a[1] >= b[3] || b[1] >= a[3]) return false;
   const Polygon window = rectangle(shared.left, shared.top, shared.left + shared.width, shared.top + shared.height);
   const Polygon first = intersection(outline_of(earlier.found), window);
   const Polygon second = intersection(outline_of(later.found), window);
   if (area_of(first) <= 0 || area_of(second) <= 0) return false;
   const double both = area_of(intersection(first, outline_of(later.found)));
-  if (later.cut && !earlier.cut && both > kSameObject * area_of(outline_of(later.found))) return true;
-  return both > kSameObject * (area_of(first) + area_of(second) - both);
+  if (same_class && piece_of_whole && both > kSameObject * area_of(outline_of(later.found))) return true;
+  return both > (same_class ? kSameObject : kSameAcrossClasses) * (area_of(first) + area_of(second) - both);
 }
 
 Mask joined(const Mask& a, const Mask& b) {
