@@ -8,6 +8,7 @@
 
 #include "lobula/machine.h"
 #include "lobula/options.h"
+#include "lobula/precision.h"
 
 namespace lobula {
 
@@ -37,6 +38,7 @@ struct BuildReport {
   DeviceInfo device;  ///< Where the model was compiled.
   std::vector<Kernels> kernels;
   std::vector<Tuning> tuning;
+  PrecisionReport precisions;
 };
 
 /// Writes an engine file, whole or not at all, which Model opens on any device with no other file and no options.

@@ -130,6 +130,17 @@ std::string to_json(const std::filesystem::path& engine, const BuildReport& repo
             {"device", report.device.id},
             {"kernels", Json::array()},
             {"tuning", Json::array()}};
+  const PrecisionReport& precisions = report.precisions;
+  const auto if_known = [](std::optional<double> number) { return number ? Json(rounded(*number, 6)) : Json(); };
+  json["precisions"] = {{"scales", precisions.scales},
+                        {"int8_layers", precisions.int8_layers},
+                        {"int8_share", if_known(precisions.int8_share)},
+                        {"kept", precisions.kept},
+                        {"fp32", precisions.fp32},
+                        {"loss", if_known(precisions.loss)},
+                        {"samples", precisions.samples},
+                        {"objects", precisions.objects},
+                        {"objects_lost", precisions.objects_lost}};
   for (const BuildReport::Kernels& kernels : report.kernels)
     json["kernels"].push_back({{"target", kernels.target}, {"count", kernels.count}, {"bytes", kernels.bytes}});
   for (const BuildReport::Tuning& tuning : report.tuning)

@@ -70,8 +70,15 @@ void add_model_options(CLI::App& command, Request& request) {
   command.add_flag("--json", request.json, "Print JSON");
   command.add_option("--device", options.device, "auto (the default), cpu, cuda, cuda:N or reference")
       ->type_name("NAME");
-  add_choice(command, "--precision", options.precision, {Precision::Auto, Precision::Fp32, Precision::Fp16},
+  add_choice(command, "--precision", options.precision,
+             {Precision::Auto, Precision::Fp32, Precision::Fp16, Precision::Int8},
              "By default fp16 on a GPU, and fp32 elsewhere");
+  add_text(command, "--calibrate", "DIR", "Typical pictures for int8 or fp16, or a TensorRT calibration cache",
+           [&](const std::string& text) { options.calibration.source = text; });
+  command
+      .add_option("--max-loss", options.calibration.max_loss,
+                  fmt::format("Keep layers out of int8 until the loss is at most this (default {})", kDefaultMaxLoss))
+      ->type_name("X");
   command.add_option("--threads", options.threads, "CPU threads; by default one for each core")->type_name("N");
   add_text(command, "--size", "WxH", "The network's input size, where the model leaves it open",
            [&](const std::string& text) { options.size = parse_size(text); });
@@ -249,6 +256,8 @@ int run_command_line(int argc, char** argv) {
     // A picture's tiles run together, unless the user bounds the batch.
     if (!request.thresholds.tile || run.count("--batch") > 0) request.options.max_batch = request.batch;
     request.options.progress = show_progress;
+    request.options.notice = note;
+    request.options.calibration.timing_only = timing.parsed();
     check(request, run.parsed());
     if (scoring.parsed()) check_eval(request);
   } catch (const CLI::Success& help) {

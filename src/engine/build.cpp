@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "engine/engine.h"
 #include "graph/device_cache.h"
+#include "graph/layer_precisions.h"
 #include "import/context.h"
 #include "import/engine_file/engine_file.h"
 #include "vision/description/yaml.h"
@@ -105,6 +106,9 @@ BuildReport build(const std::string& source, const fs::path& output, const Model
 
   const Engine engine(network, std::move(device), reader);
   network.metadata = engine.description().metadata;  // With the options folded in.
+  network.layers = engine.network().layers;
+  if (engine.device().precision == Precision::Int8 && network.layers->int8.empty())
+    network.metadata.erase(kPrecisionKey);
   const std::vector<PlanKey> keys = engine.plan_keys(options.batches);
   if (keys.empty() && (model.tune || !options.targets.empty()))
     fail<InputError>("{}: the shapes of its inputs are open, so there is nothing to compile or tune; give --size WxH",
@@ -117,6 +121,7 @@ BuildReport build(const std::string& source, const fs::path& output, const Model
 
   BuildReport report = report_on(cache);
   report.device = engine.device();
+  report.precisions = engine.precisions();
   network.device_cache = std::make_shared<const DeviceCache>(std::move(cache));
   report.bytes = write_engine_file(output, network);
   return report;

@@ -81,8 +81,8 @@ bool is_built_for(const Network& network, Precision precision) {
 
 Device with_built_precision(Device device, const Network& network, const ModelOptions& options) {
   // Auto already takes fp16 wherever that is fast.
-  if (options.precision == Precision::Auto && is_built_for(network, Precision::Fp32))
-    device.info.precision = Precision::Fp32;
+  for (const Precision built : {Precision::Fp32, Precision::Int8})
+    if (options.precision == Precision::Auto && is_built_for(network, built)) device.info.precision = built;
   return device;
 }
 

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/dispatch.h"
 #include "base/fail.h"
+#include "engine/precision/calibrate.h"
 #include "engine/tensor_inputs.h"
 #include "import/context.h"
 #include "import/instantiate.h"
@@ -22,14 +25,40 @@ std::int64_t bucket(std::int64_t count) {
   return count <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
+/// Each plan finds the same things to tell.
+Notice without_repeats(const Notice& notice) {
+  if (!notice) return {};
+  return [notice, mutex = std::make_shared<std::mutex>(),
+          told = std::make_shared<std::set<std::string>>()](std::string_view sentence) {
+    if (const std::scoped_lock lock(*mutex); told->emplace(sentence).second) notice(sentence);
+  };
+}
+
 }  // namespace
 
 Engine::Engine(Network network, Device device, ModelOptions options)
-    : network_(std::move(network)),
-      device_(with_built_precision(std::move(device), network_, options)),
+    : device_(with_built_precision(std::move(device), network, options)),
+      network_(with_quantisers_taken(std::move(network), device_.info.precision)),
       options_(std::move(options)),
       described_(describe_network(network_, options_)),
-      varying_sizes_(has_varying_sizes(network_)) {}
+      varying_sizes_(has_varying_sizes(network_)) {
+  options_.notice = without_repeats(options_.notice);
+  Calibrated calibrated = calibrate(*this, options_);
+  network_.layers = std::move(calibrated.layers);
+  calibration_ = std::move(calibrated.report);
+}
+
+Engine::Engine(const Engine& other, Device device, std::shared_ptr<const LayerPrecisions> layers)
+    : device_(std::move(device)),
+      network_(other.network_),
+      options_{.max_batch = 1},
+      described_{other.described_.description, other.described_.input_shapes},
+      varying_sizes_(other.varying_sizes_) {
+  network_.layers = std::move(layers);
+  if (other.described_.graph) described_.graph = other.described_.graph->clone();
+}
+
+PrecisionReport Engine::precisions() const { return report_precisions(*this, calibration_); }
 
 std::int64_t Engine::exported_batch() const {
   const std::vector<Shape>& shapes = described_.input_shapes;
@@ -82,9 +111,12 @@ Graph Engine::graph_for(const PlanKey& key) const {
 }
 
 CompileOptions Engine::compile_options() const {
-  return {.precision = device().precision == Precision::Fp16 ? DataType::Float16 : DataType::Float32,
+  const DataType real = device().precision == Precision::Fp16 ? DataType::Float16 : DataType::Float32;
+  return {.precision = device().precision == Precision::Int8 ? backend().default_precision() : real,
           .tune = options_.tune,
           .progress = options_.progress,
+          .layers = network_.layers,
+          .notice = options_.notice,
           .stored = network_.device_cache.get(),
           .trust_kernels = options_.trust_kernels};
 }

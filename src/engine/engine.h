@@ -4,6 +4,7 @@
 #include "engine/plans.h"
 #include "graph/network.h"
 #include "lobula/model.h"
+#include "lobula/precision.h"
 #include "vision/description/describe.h"
 #include "vision/heads/pipeline.h"
 
@@ -12,8 +13,10 @@ namespace lobula {
 /// What stands behind a Model: a described network, a device, and the plans compiled so far.
 class Engine {
  public:
-  /// `device` is what open_device() gave for these options.
+  /// `device` is what open_device() gave for these options. Calibrates, if they ask for that.
   Engine(Network network, Device device, ModelOptions options);
+  /// The same model on another device and with other layers' precisions, for one picture at a time.
+  Engine(const Engine& other, Device device, std::shared_ptr<const LayerPrecisions> layers);
 
   const Description& description() const { return described_.description; }
   const Network& network() const { return network_; }
@@ -21,6 +24,7 @@ class Engine {
   const Backend& backend() const { return *device_.backend; }
   std::shared_ptr<void> lock_memory(const PictureView& picture) const;
   const PlanCache& plans() const { return plans_; }
+  PrecisionReport precisions() const;
 
   std::vector<Result> run(std::span<const PictureView> pictures, const RunOptions& options) const;
   NamedTensors run_network(const NamedTensors& inputs) const;
@@ -46,11 +50,12 @@ class Engine {
   /// Any number of slots, in as many batches as they need.
   std::vector<Result> run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options) const;
 
-  Network network_;
   Device device_;
+  Network network_;
   ModelOptions options_;
   DescribedNetwork described_;
   bool varying_sizes_;  ///< The bare network then reports its outputs' sizes.
+  PrecisionReport calibration_;
   mutable PlanCache plans_;
 };
 

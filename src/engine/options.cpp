@@ -44,6 +44,12 @@ void validate(const ModelOptions& options) {
   }
   require_within("the number of threads", options.threads, 0, limits::kThreads);
   require_within("the batch", options.max_batch, 1, limits::kBatch);
+  const Calibration& calibration = options.calibration;
+  require_fraction("the loss --max-loss", calibration.max_loss);
+  if (calibration.max_loss && calibration.source.empty())
+    fail<InputError>("--max-loss needs pictures to measure the loss on; add --calibrate DIR");
+  if (!calibration.source.empty() && options.precision == Precision::Fp32)
+    fail<InputError>("fp32 has nothing to calibrate; use --precision int8 or fp16, or leave out --calibrate");
   if (options.size) {
     require_within("the network's width", options.size->width, 1, limits::kNetworkSide);
     require_within("the network's height", options.size->height, 1, limits::kNetworkSide);

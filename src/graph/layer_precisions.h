@@ -21,6 +21,7 @@ struct Int8Layer {
 struct LayerPrecisions {
   std::map<std::string, Int8Layer> int8;
   std::set<std::string> fp32;  ///< Those that would overflow FP16.
+  bool from_noise = false;     ///< The ranges serve for timing only.
 };
 
 }  // namespace lobula

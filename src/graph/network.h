@@ -14,6 +14,7 @@
 namespace lobula {
 
 struct DeviceCache;
+struct LayerPrecisions;
 
 using Attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>, Tensor>;
 
@@ -42,6 +43,7 @@ struct Network {
   std::vector<NetworkNode> nodes;  ///< Each after those that it reads.
   std::map<std::string, std::string> metadata;
   std::shared_ptr<const DeviceCache> device_cache;  ///< From an engine file; otherwise null.
+  std::shared_ptr<const LayerPrecisions> layers;    ///< Likewise.
 };
 
 }  // namespace lobula

@@ -196,11 +196,12 @@ Verification verify(const std::string& source, const ModelOptions& model, const 
   validate(model);
   validate(options);
   Device device = open_device(model);
-  const Network network = load_network(source, model);
+  const Engine tested(load_network(source, model), std::move(device), model);
   ModelOptions plain = model;
   plain.device = "reference";
   plain.precision = Precision::Fp32;
-  return verify(Engine(network, std::move(device), model), Engine(network, open_device(plain), plain), options);
+  plain.calibration = {};
+  return verify(tested, Engine(tested.network(), open_device(plain), plain), options);
 }
 
 }  // namespace lobula

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/limits.h"
 #include "graph/device_cache.h"
+#include "graph/layer_precisions.h"
 #include "import/context.h"
 #include "import/engine_file/container.h"
 #include "import/engine_file/engine_file.h"
@@ -13,6 +15,19 @@ namespace {
 
 using namespace engine_file;
 
+LayerPrecisions read_layers(FieldReader& in) {
+  const auto numbers = [&](float lowest) {
+    std::vector<float> all = in.numbers<float>();
+    if (!std::ranges::all_of(all, [&](float number) { return std::isfinite(number) && number > lowest; }))
+      fail_damaged("an INT8 scale is out of range");
+    return all;
+  };
+  LayerPrecisions layers{in.named([&] { return Int8Layer{numbers(0), numbers(0), numbers(-INFINITY)}; })};
+  for (std::string& name : in.texts()) layers.fp32.insert(std::move(name));
+  layers.from_noise = in.count() != 0;
+  return layers;
+}
+
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& path) : file_(path), tensors_read_(file_.entries().size()) {}
@@ -20,6 +35,7 @@ class Reader {
   Network read() && {
     std::vector<std::string> networks;
     DeviceCache cache;
+    std::shared_ptr<const LayerPrecisions> layers;
     for (const SectionReader::Entry& entry : file_.entries()) {
       if (entry.kind == kTensor) continue;
       std::string bytes = file_.read(entry);
@@ -34,6 +50,8 @@ class Reader {
       } else if (entry.kind == kKernels) {
         DeviceCache::Entries& entries = cache.kernels[in.number<std::int32_t>()];
         entries = in.dictionary();
+      } else if (entry.kind == kLayers) {
+        layers = std::make_shared<const LayerPrecisions>(read_layers(in));
       } else if (entry.required) {
         fail_newer("section", entry.kind);
       }
@@ -41,6 +59,7 @@ class Reader {
     if (networks.size() != 1) fail_damaged(fmt::format("it holds {} networks, not one", networks.size()));
     Network network = read_network(FieldReader(networks[0]));
     network.device_cache = std::make_shared<const DeviceCache>(std::move(cache));
+    network.layers = layers;
     return network;
   }
 

@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "graph/device_cache.h"
+#include "graph/layer_precisions.h"
 #include "import/engine_file/container.h"
 #include "import/engine_file/engine_file.h"
 #include "import/engine_file/fields.h"
@@ -21,7 +22,7 @@ class Writer {
   }
 
   void add_network(const Network& network) {
-    const auto& [source, opset, inputs, outputs, weights, nodes, metadata, device_cache] = network;
+    const auto& [source, opset, inputs, outputs, weights, nodes, metadata, device_cache, layers] = network;
     FieldWriter out;
     out.number(opset);
     out.list(inputs, [&](const NetworkPort& port) { write_port(out, port); });
@@ -34,6 +35,7 @@ class Writer {
     out.dictionary(metadata);
     add(kNetwork, true, std::move(out));
     if (device_cache) add_device_cache(*device_cache);
+    if (layers && (!layers->int8.empty() || !layers->fp32.empty())) add_layers(*layers);
   }
 
   std::span<const Section> sections() const { return sections_; }
@@ -41,6 +43,21 @@ class Writer {
  private:
   void add(std::string_view kind, bool required, FieldWriter fields) {
     sections_.push_back({kind, required, contents_.emplace_back(std::move(fields.bytes))});
+  }
+
+  void add_layers(const LayerPrecisions& layers) {
+    const auto& [int8, fp32, from_noise] = layers;
+    FieldWriter out;
+    out.list(int8, [&](const auto& layer) {
+      const auto& [input, residual, input_means] = layer.second;
+      out.text(layer.first);
+      out.numbers(input);
+      out.numbers(residual);
+      out.numbers(input_means);
+    });
+    out.texts({fp32.begin(), fp32.end()});
+    out.count(from_noise ? 1 : 0);
+    add(kLayers, true, std::move(out));
   }
 
   void add_device_cache(const DeviceCache& cache) {

@@ -159,7 +159,8 @@ class Quantisation {
  private:
   const Int8Layer* int8_layer(const Node& node) const {
     const auto found = layers_.int8.find(node.name);
-    return found != layers_.int8.end() && can_read_int8(node) ? &found->second : nullptr;
+    return found != layers_.int8.end() && !found->second.input.empty() && can_read_int8(node) ? &found->second
+                                                                                              : nullptr;
   }
 
   /// Null unless the node can take this input as Int8.
