@@ -1,6 +1,7 @@
-"""Classifiers and segmenters, through both of PyTorch's exporters."""
+"""Classifiers, segmenters and detectors, through both of PyTorch's exporters."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ def export(build: Callable[[], Any], path: Path, side: int = 96, dynamo: bool = 
     example = (torch.from_numpy(inputs[0]["input"]),)
     opset = None if dynamo else 17
     torch.onnx.export(
-        model, example, path, input_names=["input"], opset_version=opset, dynamo=dynamo, external_data=False
+        model, example, path, input_names=["input"], output_names=["output"], opset_version=opset, dynamo=dynamo, external_data=False
     )
     return Export(inputs)
 
@@ -35,6 +36,34 @@ def convnext() -> Any:
     stage = models.convnext.CNBlockConfig
     return models.ConvNeXt([stage(48, 96, 2), stage(96, 192, 2), stage(192, 384, 3), stage(384, None, 2)])
 
+
+class Detector(torch.nn.Module):  # type: ignore[misc]
+    """One picture to rows of box, score and label."""
+
+    def __init__(self, detector: Any) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, pictures: Any) -> Any:
+        found = self.detector([pictures[0]])[0]
+        return torch.cat([found["boxes"], found["scores"][:, None], found["labels"][:, None].float()], 1)[None]
+
+
+def on_pyramid(kind: Any, **options: Any) -> Any:
+    trunk = models.detection.backbone_utils.resnet_fpn_backbone(backbone_name="resnet18", weights=None)
+    return kind(trunk, num_classes=4, min_size=128, max_size=128, **options)
+
+
+def export_detector(build: Callable[[], Any], path: Path) -> Export:
+    return replace(export(lambda: Detector(build()), path, side=128), ranked=["output"])
+
+
+DETECTORS: dict[str, Callable[[], Any]] = {
+    "ssdlite": partial(models.detection.ssdlite320_mobilenet_v3_large, weights_backbone=None, num_classes=4),
+    "retinanet": partial(on_pyramid, models.detection.RetinaNet),
+    "fcos": partial(on_pyramid, models.detection.FCOS),
+    "faster-rcnn": partial(on_pyramid, models.detection.FasterRCNN, rpn_post_nms_top_n_test=50),
+}
 
 BUILDERS: dict[str, Callable[[], Any]] = {
     "resnet18": models.resnet18,
@@ -57,3 +86,4 @@ CASES: dict[str, Callable[[Path], Export]] = {name: partial(export, build) for n
     f"{name}-dynamo": partial(export, BUILDERS[name], dynamo=True)
     for name in ("shufflenet", "convnext", "vit", "swin", "lraspp")
 }
+CASES |= {name: partial(export_detector, build) for name, build in DETECTORS.items()}

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from ultralytics import RTDETR, YOLO
 
@@ -16,8 +17,9 @@ SIZE = (160, 192)
 def export(config: str, path: Path, size: tuple[int, int] = SIZE, classes: int = 0, **options: Any) -> Export:
     wrapper = (RTDETR if config.startswith("rtdetr") else YOLO)(f"{config}.yaml")
     if classes:
+        settings = wrapper.model.args
         wrapper.model = type(wrapper.model)(f"{config}.yaml", nc=classes, verbose=False)
-        wrapper.model.task = wrapper.task
+        wrapper.model.task, wrapper.model.args = wrapper.task, settings
     model = wrapper.model
     seed_weights(model, *size)
     inputs = feeds("images", *size, options.get("batch", 1))
@@ -29,7 +31,9 @@ def export(config: str, path: Path, size: tuple[int, int] = SIZE, classes: int =
         options["conf"] = round(rows[:, 4 : 4 + len(model.names)].amax(1).quantile(0.8).item(), 3)
         options["iou"] = 0.45
     if options.get("dynamic"):
-        inputs.append({"images": pictures(3, 224, 128, batch=2)})
+        # Another size and batch of the pictures that set the weights' scale, since others may saturate the scores.
+        turned = np.concatenate([pictures(seed, *size) for seed in (1, 2)]).swapaxes(2, 3)
+        inputs.append({"images": turned.copy()})
 
     model.pt_path = str(path.with_suffix(".pt"))  # The export is named after it.
     wrapper.export(format="onnx", imgsz=size, device="cpu", **options)

@@ -43,9 +43,11 @@ def seed_weights(model: Any, height: int, width: int) -> None:
     model.eval()
     filters = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
     layers = [layer for name, layer in model.named_modules() if isinstance(layer, filters) and "dfl" not in name]
+    scaled: set[Any] = set()
 
     def rescale(layer: Any, _: Any, output: Any) -> Any:
-        factor = 1 / output.std()
+        factor = 1 if layer in scaled else 1 / output.std()  # A head that levels share is scaled on the finest.
+        scaled.add(layer)
         for parameter in layer.parameters():
             parameter *= factor
         return output * factor
