@@ -6,30 +6,13 @@
 #include <cstdlib>
 #include <limits>
 
+#include "base/convert.h"
 #include "base/dispatch.h"
 #include "base/fail.h"
 #include "base/limits.h"
 
 namespace lobula {
-namespace {
-
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<From, Half>) {
-    return convert<To>(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return Half(static_cast<float>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
-    using Range = std::numeric_limits<To>;
-    if (std::isnan(value)) return 0;
-    if (value >= static_cast<From>(Range::max())) return Range::max();
-    return value <= static_cast<From>(Range::min()) ? Range::min() : static_cast<To>(value);
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
-}  // namespace
+namespace {}  // namespace
 
 std::string_view to_string(DataType type) {
   constexpr std::array kNames{"float32", "float16", "float64", "int64", "int32", "int8", "uint8", "bool"};

@@ -28,7 +28,7 @@ std::unique_ptr<Kernel> prepare(const Step& step, Preparation& preparation) {
                             make_along_axis, make_resample, make_letterbox, make_decode_boxes})
       if (auto kernel = make(step, preparation)) return kernel;
   }
-  for (const auto make : {make_gather, make_nms, make_masks})
+  for (const auto make : {make_mixed_map, make_arg_max, make_gather, make_nms, make_masks})
     if (auto kernel = make(step, preparation)) return kernel;
   return make_by_definition(step, preparation);
 }

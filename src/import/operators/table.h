@@ -22,6 +22,7 @@ Table reduction_operators();
 Table resize_operators();
 Table selection_operators();
 Table sampling_operators();
+Table dynamic_quantisation_operators();
 Table plugin_operators();
 
 /// All of the above.

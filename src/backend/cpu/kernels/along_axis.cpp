@@ -25,8 +25,9 @@ class Lines {
   Strided<const float> input(std::size_t i) const {
     return blocks_.of<const float>(block_, i, workspace_.floats(operands_[i]));
   }
-  Strided<float> output() const {
-    return blocks_.of(block_, operands_.size() - 1, workspace_.floats(operands_.back()));
+  template <class T = float>
+  Strided<T> output() const {
+    return blocks_.of(block_, operands_.size() - 1, reinterpret_cast<T*>(workspace_.bytes(operands_.back())));
   }
   /// The first input, with contiguous rows. It may take room 0.
   Strided<const float> x() const { return with_contiguous_rows(routines(), rows(), columns(), input(0), room(0)); }
@@ -151,6 +152,19 @@ std::unique_ptr<Kernel> make_along_axis(const Step& step, Preparation& preparati
   return along_axis(step, op->axis, preparation, [kind = op->kind](const Lines& lines) {
     lines.routines().reduce(lines.rows(), lines.columns(), lines.x(), kind, lines.room(1));
     lines.write(lines.room(1), 1);
+  });
+}
+
+std::unique_ptr<Kernel> make_arg_max(const Step& step, Preparation& preparation) {
+  constexpr Index kMostColumns = 1 << 24;  // They are counted in floats.
+  const auto* op = step.op.as<ops::Reduce>();
+  if (op == nullptr || op->kind != ops::Reduce::Kind::ArgMax || step.inputs[0].type != DataType::Float32 ||
+      step.inputs[0].shape[op->axis] > kMostColumns)
+    return nullptr;
+  return along_axis(step, op->axis, preparation, [](const Lines& lines) {
+    lines.routines().find_best(lines.rows(), lines.columns(), lines.x(), lines.room(1), lines.room(2));
+    const Strided<std::int64_t> output = lines.output<std::int64_t>();
+    for (Index i = 0; i < lines.rows(); ++i) output.data[i * output.row_step] = static_cast<Index>(lines.room(2)[i]);
   });
 }
 

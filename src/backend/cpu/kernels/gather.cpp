@@ -78,8 +78,8 @@ class Sample final : public Kernel {
         const Index column = i % shape[3];
         const float* point = workspace.floats(addresses_[1]) + picture * points_.strides[0] + row * points_.strides[1] +
                              column * points_.strides[2];
-        blend(workspace.floats(addresses_[0]) + picture * pictures_.strides[0], point[0], point[points_.strides[3]],
-              sums);
+        blend(workspace.routines, workspace.floats(addresses_[0]) + picture * pictures_.strides[0], point[0],
+              point[points_.strides[3]], sums);
         float* result = workspace.floats(addresses_[2]) + picture * output_.strides[0] + row * output_.strides[2] +
                         column * output_.strides[3];
         for (Index channel = 0; channel < shape[1]; ++channel) result[channel * output_.strides[1]] = sums[channel];
@@ -87,10 +87,10 @@ class Sample final : public Kernel {
     });
   }
 
-  Index scratch_floats() const override { return output_.shape[1]; }
+  Index scratch_floats() const override { return round_up(output_.shape[1], kMaxLanes); }
 
  private:
-  void blend(const float* picture, float x, float y, float* sums) const {
+  void blend(const Routines& routines, const float* picture, float x, float y, float* sums) const {
     const Shape& shape = pictures_.shape;
     const Strides& strides = pictures_.strides;
     std::fill_n(sums, shape[1], 0.0F);
@@ -101,7 +101,11 @@ class Sample final : public Kernel {
                             row < static_cast<float>(shape[2]);
         if (!counts) continue;
         const float* pixel = picture + static_cast<Index>(row) * strides[2] + static_cast<Index>(column) * strides[3];
-        for (Index channel = 0; channel < shape[1]; ++channel) sums[channel] += weight * pixel[channel * strides[1]];
+        if (strides[1] == 1) {
+          routines.add_scaled(pixel, weight, sums, shape[1]);
+        } else {
+          for (Index channel = 0; channel < shape[1]; ++channel) sums[channel] += weight * pixel[channel * strides[1]];
+        }
       }
     }
   }

@@ -21,6 +21,9 @@ std::unique_ptr<Kernel> make_decode_boxes(const Step& step, Preparation& prepara
 
 // These are offered steps of any types.
 
+std::unique_ptr<Kernel> make_mixed_map(const Step& step, Preparation& preparation);
+/// ArgMax of real numbers.
+std::unique_ptr<Kernel> make_arg_max(const Step& step, Preparation& preparation);
 /// Gather and Sample.
 std::unique_ptr<Kernel> make_gather(const Step& step, Preparation& preparation);
 std::unique_ptr<Kernel> make_nms(const Step& step, Preparation& preparation);

@@ -40,11 +40,6 @@ struct Entry {
 /// Two boxes can overlap by more than the threshold only if these rectangles of theirs touch.
 struct Reach {
   float left, top, right, bottom;
-
-  bool touches(const Reach& other) const {
-    return std::min(right, other.right) >= std::max(left, other.left) &&
-           std::min(bottom, other.bottom) >= std::max(top, other.top);
-  }
 };
 
 Reach reach_of(const ops::Nms& nms, const Fields& box, float threshold) {
@@ -72,19 +67,39 @@ Reach reach_of(const ops::Nms& nms, const Fields& box, float threshold) {
 class Rivals {
  public:
   void add(const Fields& box, const Reach& reach) {
+    const std::size_t lane = boxes_.size() % kLanes;
+    if (lane == 0) groups_.emplace_back();
+    Group& group = groups_.back();
+    std::tie(group.left.at(lane), group.top.at(lane), group.right.at(lane), group.bottom.at(lane)) =
+        std::tie(reach.left, reach.top, reach.right, reach.bottom);
     boxes_.push_back(box);
-    reaches_.push_back(reach);
   }
 
   bool hide(const ops::Nms& nms, const Fields& box, const Reach& reach, float threshold) const {
-    for (std::size_t i = 0; i < reaches_.size(); ++i)
-      if (reaches_[i].touches(reach) && nms.hides(boxes_[i].data(), box.data(), threshold)) return true;
+    for (std::size_t first = 0; first < boxes_.size(); first += kLanes) {
+      const Group& group = groups_[first / kLanes];
+      std::array<int, kLanes> touches{};
+      int any = 0;
+      for (std::size_t i = 0; i < kLanes; ++i) {
+        touches[i] = static_cast<int>(group.right[i] >= reach.left) & static_cast<int>(group.left[i] <= reach.right) &
+                     static_cast<int>(group.bottom[i] >= reach.top) & static_cast<int>(group.top[i] <= reach.bottom);
+        any |= touches[i];
+      }
+      for (std::size_t i = 0; any != 0 && i < std::min(kLanes, boxes_.size() - first); ++i)
+        if (touches[i] != 0 && nms.hides(boxes_[first + i].data(), box.data(), threshold)) return true;
+    }
     return false;
   }
 
  private:
+  static constexpr std::size_t kLanes = 16;
+  /// Reaches side by side, so that the compiler compares them as vectors.
+  struct Group {
+    std::array<float, kLanes> left, top, right, bottom;
+  };
+
   std::vector<Fields> boxes_;
-  std::vector<Reach> reaches_;
+  std::vector<Group> groups_;
 };
 
 class NmsKernel final : public Kernel {
