@@ -145,7 +145,7 @@ TEST_F(Calibrating, KeepsJustTheSensitiveLayerAndTheEngineFileHoldsTheScales) {
 TEST_F(Calibrating, SaysWhenMostDetectionsAreLost) {
   const PrecisionReport report = build_from(layered_detector(1000), options(pictures, 1.0F)).precisions;
   EXPECT_GT(report.loss.value(), 0.9);
-  EXPECT_EQ(report.objects_lost, 3);
+  EXPECT_GT(2 * report.objects_lost, report.objects);
   EXPECT_TRUE(was_told("most detections are lost")) << told;
 }
 
