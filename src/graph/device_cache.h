@@ -12,6 +12,7 @@ struct DeviceCache {
 
   std::map<std::string, Entries> tuning;  ///< Each step's winning tactic, by the GPU's name.
   std::map<int, Entries> kernels;         ///< Compiled code, by architecture: 90 for sm_90.
+  std::map<int, int> multiprocessors;     ///< Of the GPU that each architecture's kernels were chosen for.
 };
 
 }  // namespace lobula

@@ -139,6 +139,23 @@ TEST_F(EngineFile, KeepsTheOptionsThatDescribeTheModel) {
   expect_red_object(model);
 }
 
+TEST_F(EngineFile, WithYoloLayersOrPreluRunsInAFreshProcess) {
+  LOBULA_NEEDS_ZOO();
+  for (const char* name : {"darknet/yolo-fastest-1.1.cfg", "caffe/det1.prototxt"}) {
+    const auto run = [](const std::string& model) {
+      const std::string picture = zoo() / "images/COCO_val2014_000000000536.jpg";
+      const std::string log =
+          Process("", "run '" + model + "' '" + picture + "' --json --device cpu --threads 1").finish();
+      const std::size_t start = std::min(log.find('{'), log.size());
+      return log.substr(start, log.find('\n', start) - start);
+    };
+    build(zoo() / name, engine, kCpu);
+    const std::string found = run(engine);
+    EXPECT_NE(found.find("score"), std::string::npos) << name;
+    EXPECT_EQ(found, run(zoo() / name));
+  }
+}
+
 TEST_F(EngineFile, CutOrDamagedAnywhereIsRefused) {
   build(source, engine, kCpu);
   const std::string whole = content(engine);
@@ -221,15 +238,19 @@ TEST_F(EngineFile, TheKernelCacheSurvivesTwoProcessesAndDamage) {
   for (const auto& [path, bytes] : entries) EXPECT_TRUE(path == blocked || content(path) == bytes) << path;
 }
 
-// The mock's T4 has a fifth of the multiprocessors that sm_75 is built for, and so would choose other tactics.
+// The mock's T4 has a fifth of the multiprocessors that sm_75 is built for, and so would choose other kernels.
 TEST_F(EngineFile, OnlyTrustedKernelsReachTheDriverWithoutNvrtc) {
   LOBULA_NEEDS_NVRTC();
+  const Network network{.opset = 13,
+                        .inputs = {{"x", DataType::Float32, {256, 128}}},
+                        .outputs = {{"y", DataType::Float32, {128, 256}}},
+                        .nodes = {{"Transpose", "turn", {"x"}, {"y"}}}};
+  write_file(source, to_onnx(network));
   build(source, engine, kCpu, {.targets = {"sm_75"}});
-  write_picture(folder / "red.png", one_object(2, 0));
   const auto run = [&](const std::string& flags) {
     const fs::path mock = fs::read_symlink("/proc/self/exe").parent_path() / "../tests/mock_driver";
     return Process("LOBULA_NVRTC=/nonexistent LD_LIBRARY_PATH='" + mock.string() + "'",
-                   "run " + engine + " " + (folder / "red.png").string() + " " + flags)
+                   "bench " + engine + " --seconds 0.01 " + flags)
         .finish();
   };
   const std::string trusted = run("--device cuda:1 --trust-kernels");

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/runtime/peaks.h"
+#include "backend/cuda/stored.h"
 #include "backend/cuda/tactics/tactics.h"
 #include "backend/cuda/tuner.h"
 #include "backend/work.h"
@@ -14,7 +15,7 @@ class CudaPlan final : public Plan {
  public:
   CudaPlan(Device& gpu, Graph graph, const CompileOptions& options)
       : device(gpu),
-        schedule(cuda::schedule(std::move(graph), gpu.facts().target, options)),
+        schedule(cuda::schedule(std::move(graph), planning_target(gpu.facts().target, options), options)),
         launches(select_launches(gpu, schedule, options)),
         poisoned(options.poison_memory) {
     for (Launch& launch : launches) launch.overlaps &= options.dependent_launch;

@@ -1,6 +1,7 @@
 #include "backend/cuda/stored.h"
 
 #include <set>
+#include <utility>
 
 #include "backend/cuda/ahead.h"
 #include "backend/cuda/runtime/cache.h"
@@ -35,6 +36,13 @@ void write_tuning(const std::string& gpu, const std::string& key, const std::str
   if (options.record != nullptr) options.record->tuning[gpu][key] = result;
 }
 
+Target planning_target(Target target, const CompileOptions& options) {
+  if (options.trust_kernels && !options.tune && options.stored != nullptr &&
+      options.stored->multiprocessors.contains(target.architecture))
+    target.multiprocessors = options.stored->multiprocessors.at(target.architecture);
+  return target;
+}
+
 void use_trusted_kernels(const Program& program, const Target& target, const CompileOptions& options,
                          std::vector<Kernel>& kernels) {
   if (!options.trust_kernels || options.stored == nullptr || !options.stored->kernels.contains(target.architecture))
@@ -56,6 +64,10 @@ void use_trusted_kernels(const Program& program, const Target& target, const Com
 
 void record_kernels(std::span<const Kernel> kernels, const Target& target, const CompileOptions& options) {
   if (options.record == nullptr) return;
+  // Those that were chosen for a GPU of another size would no longer be looked for.
+  if (std::exchange(options.record->multiprocessors[target.architecture], target.multiprocessors) !=
+      target.multiprocessors)
+    options.record->kernels.erase(target.architecture);
   std::set<std::string> distinct;
   for (const Kernel& kernel : kernels) distinct.insert(kernel.source);
   const std::vector<std::string> sources(distinct.begin(), distinct.end());
@@ -64,7 +76,8 @@ void record_kernels(std::span<const Kernel> kernels, const Target& target, const
     options.record->kernels[target.architecture][source_key(sources[i])] = std::move(codes[i]);
 }
 
-void record_ahead(Graph graph, const Target& target, const CompileOptions& options, DeviceCache& cache) {
+void record_ahead(Graph graph, Target target, const CompileOptions& options, DeviceCache& cache) {
+  target.multiprocessors = cache.multiprocessors.try_emplace(target.architecture, target.multiprocessors).first->second;
   for (CompiledKernel& kernel : compile_ahead(std::move(graph), target, options))
     cache.kernels[target.architecture][source_key(kernel.source)] = std::move(kernel.binary);
 }

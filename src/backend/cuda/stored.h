@@ -11,8 +11,12 @@ std::string read_tuning(const std::string& gpu, const std::string& key, const Co
 void write_tuning(const std::string& gpu, const std::string& key, const std::string& result,
                   const CompileOptions& options);
 
+/// The count of multiprocessors steers the choice of kernels, though any count runs them. To arrive at the kernels of
+/// a trusted engine file, a GPU plans with the count that they were chosen for.
+Target planning_target(Target target, const CompileOptions& options);
+
 /// Gives each step's kernel its code from a trusted engine file. Where the file holds another of the step's tactics,
-/// having been built for a GPU of another size, the step takes that one.
+/// having been tuned elsewhere or not at all, the step takes that one.
 void use_trusted_kernels(const Program& program, const Target& target, const CompileOptions& options,
                          std::vector<Kernel>& kernels);
 
@@ -20,6 +24,6 @@ void use_trusted_kernels(const Program& program, const Target& target, const Com
 void record_kernels(std::span<const Kernel> kernels, const Target& target, const CompileOptions& options);
 
 /// Compiles the graph's kernels for a GPU that need not be here. Throws as compile_ahead() does.
-void record_ahead(Graph graph, const Target& target, const CompileOptions& options, DeviceCache& cache);
+void record_ahead(Graph graph, Target target, const CompileOptions& options, DeviceCache& cache);
 
 }  // namespace lobula::cuda

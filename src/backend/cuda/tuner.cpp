@@ -135,7 +135,7 @@ std::vector<std::string> cache_entries(const GpuFacts& gpu, const std::vector<Ke
 
 std::vector<Launch> select_launches(Device& device, const Schedule& schedule, const CompileOptions& options) {
   const Program& program = schedule.program;
-  const Target& target = device.facts().target;
+  const Target target = planning_target(device.facts().target, options);
   std::vector<Kernel> kernels = choose_kernels(program, target, options.tactic_seed);
   if (options.tactic_seed != 0) return load(device, program, kernels, options.progress);
 

@@ -48,8 +48,9 @@ class Reader {
         DeviceCache::Entries& entries = cache.tuning[in.text()];
         entries = in.dictionary();
       } else if (entry.kind == kKernels) {
-        DeviceCache::Entries& entries = cache.kernels[in.number<std::int32_t>()];
-        entries = in.dictionary();
+        const auto architecture = in.number<std::int32_t>();
+        cache.kernels[architecture] = in.dictionary();
+        if (const int count = in.number<std::uint16_t>(); count > 0) cache.multiprocessors[architecture] = count;
       } else if (entry.kind == kLayers) {
         layers = std::make_shared<const LayerPrecisions>(read_layers(in));
       } else if (entry.required) {

@@ -71,6 +71,8 @@ class Writer {
       FieldWriter out;
       out.number<std::int32_t>(architecture);
       out.dictionary(entries);
+      out.number<std::uint16_t>(cache.multiprocessors.contains(architecture) ? cache.multiprocessors.at(architecture)
+                                                                             : 0);
       add(kKernels, false, std::move(out));
     }
   }
