@@ -1,4 +1,6 @@
 // Networks that find no objects: classifiers, and those that give a value for each pixel.
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/map.h"
@@ -146,7 +148,7 @@ Size modnet_size(Size picture) {
   constexpr int kShorter = 512;
   constexpr int kStep = 64;
   const double aspect = 1.0 * std::max(picture.width, picture.height) / std::min(picture.width, picture.height);
-  const int longer = static_cast<int>(kShorter * std::min(aspect, 2.0) / kStep + 0.5) * kStep;
+  const int longer = static_cast<int>(std::lround(kShorter * std::min(aspect, 2.0) / kStep)) * kStep;
   return picture.width >= picture.height ? Size{longer, kShorter} : Size{kShorter, longer};
 }
 
