@@ -49,9 +49,9 @@ struct Planes {
 // From a Holder's sums to the outputs.
 template <class Holder>
 class Finisher {
-  static constexpr int RUN = Holder::RUN, RUNS = Holder::RUNS;
-  // Biases and residuals wait in registers during the products, where there is room.
-  static constexpr bool EARLY = RUN * RUNS <= 32;
+  static constexpr int RUN = Holder::RUN, RUNS = Holder::RUNS, BATCH = 32 / RUN;
+  // Operands wait in registers during the products, where there is room.
+  static constexpr bool EARLY = RUNS <= BATCH, SCALED = sizeof(Factor) == 1;
 
  public:
   INLINE Finisher(const Tile& tile, const ConvOperands& operands) : tile_(tile), operands_(operands) {}
@@ -61,40 +61,52 @@ class Finisher {
     for (int i = 0; i < EARLY * RUNS; ++i) load_operands(i);
   }
 
+  // In batches, since the compiler cannot know that a load may move up past a store.
   INLINE void finish(const Holder& holder) {
-    // Stores may alias residuals, as far as the compiler knows, so that it would not group the loads by itself.
-    constexpr int BATCH = 32 / RUN;
 #pragma unroll
-    for (int i = 0; i < RUNS; ++i) {
+    for (int first = 0; first < RUNS; first += BATCH) {
+      float runs[BATCH][RUN];
 #pragma unroll
-      for (int j = 0; j < BATCH; ++j)
-        if (!EARLY && i % BATCH == 0 && i + j < RUNS) load_operands(i + j);
-      if (!Holder::has(i)) continue;
-      Sum sums[RUN];
-      holder.take(i, sums);
-      float run[RUN];
+      for (int i = first; i < first + BATCH; ++i)
+        if (!EARLY && i < RUNS) load_operands(i);
 #pragma unroll
-      for (int j = 0; j < RUN; ++j) run[j] = sums[j] + biases_[i][j];
-      finish_and_store(operands_, tile_.pixel(Holder::row(i)), filter(i), run, residuals_[i]);
+      for (int i = first; i < first + BATCH; ++i)
+        if (i < RUNS && Holder::has(i)) compute(holder, i, runs[i - first]);
+#pragma unroll
+      for (int i = first; i < first + BATCH; ++i)
+        if (i < RUNS && Holder::has(i)) store_run(operands_, pixel(i), filter(i), runs[i - first]);
     }
   }
 
  private:
+  INLINE u32 pixel(int i) const { return Holder::has(i) ? tile_.pixel(Holder::row(i)) : OUTPUT_PIXELS; }
   INLINE int filter(int i) const { return tile_.first_filter + Holder::column(i); }
 
-  INLINE void load_operands(int i) {
+  static INLINE void load_constants(float (&to)[RUN], const float* from) {
 #pragma unroll
     for (int j = 0; j < RUN; j += 4) {
-      const float4 bias = __ldg(reinterpret_cast<const float4*>(operands_.bias + filter(i) + j));
-      biases_[i][j] = bias.x, biases_[i][j + 1] = bias.y, biases_[i][j + 2] = bias.z, biases_[i][j + 3] = bias.w;
+      const float4 four = __ldg(reinterpret_cast<const float4*>(from + j));
+      to[j] = four.x, to[j + 1] = four.y, to[j + 2] = four.z, to[j + 3] = four.w;
     }
-    residuals_[i] =
-        load_residual<RUN>(operands_, Holder::has(i) ? tile_.pixel(Holder::row(i)) : OUTPUT_PIXELS, filter(i));
+  }
+
+  INLINE void load_operands(int i) {
+    load_constants(biases_[i], operands_.bias + filter(i));
+    if (SCALED) load_constants(scales_[i], operands_.weight_scales + filter(i));
+    residuals_[i] = load_residual<RUN>(operands_, pixel(i), filter(i));
+  }
+
+  INLINE void compute(const Holder& holder, int i, float (&run)[RUN]) const {
+    Sum sums[RUN];
+    holder.take(i, sums);
+#pragma unroll
+    for (int j = 0; j < RUN; ++j) run[j] = fmaf(sums[j], SCALED ? scales_[i][j] : 1, biases_[i][j]);
+    finish_run(operands_, filter(i), run, residuals_[i]);
   }
 
   const Tile& tile_;
   const ConvOperands& operands_;
-  float biases_[RUNS][RUN];
+  float biases_[RUNS][RUN], scales_[RUNS][RUN];
   Vector<Addend, RUN> residuals_[RUNS];
 };
 
