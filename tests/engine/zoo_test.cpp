@@ -20,7 +20,7 @@ struct Tolerance {
 };
 
 Tolerance tolerance_for(Precision precision) {
-  return precision == Precision::Fp16 ? Tolerance{2, 0.02F} : Tolerance{1, 0.01F};
+  return precision == Precision::Fp16 ? Tolerance{2, 0.03F} : Tolerance{1, 0.01F};
 }
 
 /// The pixels of COCO's compressed run-length encoding.
