@@ -234,7 +234,13 @@ TEST_P(TrainedZoo, MtcnnFindsTheExpectedFaces) {
   paint(blank, 0, 0, {400, 300}, {0, 0, 0});
   const PictureView left{people.row(0), 300, people.height(), people.pitch()};
   const std::vector<Result> together = model.run(std::vector<PictureView>{people, blank, left});
-  expect_close(together.at(0), model.run(people), 1, 0.03F);
+  // Another batch may round differently, and so pick another of a face's many boxes that score nearly 1.
+  const Result alone = model.run(people);
+  EXPECT_EQ(together.at(0).detections.size(), alone.detections.size());
+  for (const Detection& face : alone.detections) {
+    const auto is_it = [&](const Detection& other) { return overlap(face.box, other.box) > 0.7F; };
+    EXPECT_EQ(std::ranges::count_if(together[0].detections, is_it), 1);
+  }
   EXPECT_TRUE(together.at(1).detections.empty());
   EXPECT_EQ(together.at(2).detections.size(), 2);
 }

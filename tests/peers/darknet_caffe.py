@@ -86,7 +86,9 @@ def compare_outputs(found: list[Array], expected: list[Array]) -> str:
         scale = np.sqrt(np.mean(theirs.astype(np.float64) ** 2))
         worst = max(worst, np.nan_to_num(np.abs(ours - theirs).max() / scale, nan=np.inf))
         least = min(least, np.abs(theirs[0] - theirs[1]).max() / scale)
-    text = f"{' '.join('x'.join(map(str, one.shape[1:])) for one in found)}, error {worst:.1e}, inputs differ {least:.2f}"
+    text = (
+        f"{' '.join('x'.join(map(str, one.shape[1:])) for one in found)}, error {worst:.1e}, inputs differ {least:.2f}"
+    )
     assert worst < TOLERANCE and least > 100 * TOLERANCE, text
     return text
 
@@ -116,8 +118,8 @@ def read_cfg(text: str) -> list[dict[str, str]]:
     return sections
 
 
-def seed_darknet(sections: list[dict[str, str]], x: Array, random: np.random.Generator) -> bytes:
-    """Runs the layers one at a time, to see what each convolution is given."""
+def seed_darknet(sections: list[dict[str, str]], x: Array, random: np.random.Generator) -> tuple[bytes, bytes]:
+    """Runs the layers one at a time, to see what each convolution is given. The second file is for OpenCV."""
     header = struct.pack("<3iq", 0, 2, 5, 0)
 
     def run_alone(section: dict[str, str], blocks: list[Array]) -> Array:
@@ -129,7 +131,7 @@ def seed_darknet(sections: list[dict[str, str]], x: Array, random: np.random.Gen
     def join(blocks: list[Array]) -> bytes:
         return b"".join(block.astype("<f4").tobytes() for block in blocks)
 
-    stored = [header]
+    stored, adjusted = [header], [header]
     outputs: list[Array] = []
     for section in sections[1:]:
         kind = section["type"]
@@ -144,6 +146,9 @@ def seed_darknet(sections: list[dict[str, str]], x: Array, random: np.random.Gen
             blocks.append(random.standard_normal(shape, dtype=np.float32))
             blocks[-1] /= run_alone(section | {"activation": "linear"}, blocks).std()
             stored.append(join(blocks))
+            if len(blocks) > 2:
+                blocks[3] += 1e-5 - 1e-6  # Darknet's epsilon, less OpenCV's.
+            adjusted.append(join(blocks))
             x = run_alone(section, blocks)
         elif kind == "route":
             groups, group = int(section.get("groups", 1)), int(section.get("group_id", 0))
@@ -156,7 +161,7 @@ def seed_darknet(sections: list[dict[str, str]], x: Array, random: np.random.Gen
         elif kind not in ("yolo", "region", "dropout"):
             x = run_alone(section, [])
         outputs.append(x)
-    return b"".join(stored)
+    return b"".join(stored), b"".join(adjusted)
 
 
 def check_darknet(cfg: Path, size: Size | None, lobula: Lobula, random: np.random.Generator) -> str:
@@ -166,20 +171,23 @@ def check_darknet(cfg: Path, size: Size | None, lobula: Lobula, random: np.rando
     pictures = [make_picture(random, size, int(sections[0]["channels"])) for _ in range(2)]
     batch = np.concatenate([planar(picture) / 255 for picture in pictures])
     weights = lobula.folder / "seeded.weights"
-    weights.write_bytes(seed_darknet(sections, batch[:1], random))
+    stored, adjusted = seed_darknet(sections, batch[:1], random)
+    weights.write_bytes(stored)
 
     # OpenCV would zero the scores below a head's own thresh.
     text = re.sub(r"(?m)^thresh\s*=.*", "", text)
-    net = cv2.dnn.readNetFromDarknet(as_buffer(text.encode()), as_buffer(weights.read_bytes()))
+    net = cv2.dnn.readNetFromDarknet(as_buffer(text.encode()), as_buffer(adjusted))
     names = list(net.getLayerNames())
     heads = list(net.getUnconnectedOutLayersNames())
-    expected = forward(net, {"": batch}, [names[names.index(head) - 1] for head in heads] + heads)
+    raws = [names[names.index(head) - 1] for head in heads]
+    first, second = (forward(net, {"": one[None]}, raws + heads) for one in batch)
+    expected = [np.concatenate([first[i], second[i]]).transpose(0, 3, 1, 2) for i in range(len(raws))]
     found = lobula.outputs(cfg, "input", batch, "--weights", str(weights))
-    report = compare_outputs(list(found.values()), [raw.transpose(0, 3, 1, 2) for raw in expected[: len(heads)]])
+    report = compare_outputs(list(found.values()), expected)
 
-    rows = np.concatenate([decoded[0] for decoded in expected[len(heads) :]]).astype(np.float64)
+    rows = np.concatenate(first[len(raws) :]).astype(np.float64)
     if sections[-1]["type"] == "region":  # OpenCV has already zeroed some scores, by a suppression of its own.
-        shares = np.exp(expected[0][0].reshape(rows.shape)[:, 5:])
+        shares = np.exp(first[0].reshape(rows.shape)[:, 5:])
         rows[:, 5:] = rows[:, 4:5] * shares / shares.sum(axis=1, keepdims=True)
     scores, classes = rows[:, 5:].max(axis=1), rows[:, 5:].argmax(axis=1)
     boxes = np.hstack([(rows[:, :2] - rows[:, 2:4] / 2) * size, rows[:, 2:4] * size])
