@@ -7,7 +7,7 @@ add_compile_options(-O0) # The time goes into the library; optimising tests only
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(lobula_test_support OBJECT ${support})
 target_include_directories(lobula_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(lobula_test_support PUBLIC lobula lobula_onnx_schema fmt::fmt nlohmann_json::nlohmann_json
+target_link_libraries(lobula_test_support PUBLIC lobula lobula_schemas fmt::fmt nlohmann_json::nlohmann_json
                                                  GTest::gtest_main)
 
 function(lobula_add_tests program)

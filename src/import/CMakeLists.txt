@@ -8,18 +8,18 @@ add_custom_command(
   OUTPUT onnx.pb.cc onnx.pb.h
   COMMAND protobuf::protoc --cpp_out=lite:. -I${onnx_schema_folder} ${ONNX_SCHEMA}
   DEPENDS ${ONNX_SCHEMA})
-add_library(lobula_onnx_schema STATIC onnx.pb.cc)
-target_include_directories(lobula_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_compile_options(lobula_onnx_schema PRIVATE -O0 -w) # Reading a model is mostly copying its weights.
-target_link_libraries(lobula_onnx_schema PUBLIC protobuf::libprotobuf)
-target_link_libraries(lobula PRIVATE lobula_onnx_schema)
+add_library(lobula_schemas STATIC onnx.pb.cc)
+target_include_directories(lobula_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(lobula_schemas PRIVATE -O0 -w) # Reading a model is mostly copying its weights.
+target_link_libraries(lobula_schemas PUBLIC protobuf::libprotobuf)
+target_link_libraries(lobula PRIVATE lobula_schemas)
 
 # A prototxt is protobuf's text format, which the lite classes cannot read.
 add_custom_command(
   OUTPUT import/caffe/schema.pb.cc import/caffe/schema.pb.h
   COMMAND protobuf::protoc --cpp_out=. -I${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR}/caffe/schema.proto
   DEPENDS caffe/schema.proto)
-target_sources(lobula_onnx_schema PRIVATE import/caffe/schema.pb.cc)
+target_sources(lobula_schemas PRIVATE import/caffe/schema.pb.cc)
 
 # libcurl is loaded at the first download, so only its header is needed here.
 find_package(CURL REQUIRED)

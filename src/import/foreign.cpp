@@ -53,12 +53,13 @@ std::string diagnose(std::string_view head, const std::filesystem::path& extensi
       (!like_onnx && (extension == ".engine" || extension == ".plan" || extension == ".trt")))
     return "is a TensorRT plan, which only TensorRT can run; give the ONNX, Darknet or Caffe model that it was built "
            "from";
+  std::string checkpoint = fmt::format(
+      "is a PyTorch checkpoint, which needs its Python code; export it to ONNX with torch.onnx.export or {}",
+      kExportFromUltralytics);
   const bool zip = head.starts_with("PK\x03\x04");
   if ((zip && head.find("data.pkl") != std::string_view::npos) ||
       (head.starts_with('\x80') && has_at(head, 2, "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19")))
-    return fmt::format(
-        "is a PyTorch checkpoint, which needs its Python code; export it to ONNX with torch.onnx.export or {}",
-        kExportFromUltralytics);
+    return checkpoint;
   if (zip || head.starts_with("\x1f\x8b")) return "is a compressed archive; unpack it and give the ONNX file inside";
   if (has_at(head, 4, "TFL3")) return "is a TensorFlow Lite model; convert it to ONNX with tf2onnx";
   if (has_at(head, 5, "\0\0\0{\""sv)) return "holds safetensors weights, with no graph; export the model to ONNX";
@@ -82,6 +83,7 @@ std::string diagnose(std::string_view head, const std::filesystem::path& extensi
     return "is a web page, not the model; download the raw file";
   if (head.starts_with("\xff\xd8\xff") || head.starts_with("\x89PNG") || has_at(head, 8, "WEBP"))
     return "is a picture, not a model; name the model first, then the pictures";
+  if (!like_onnx && (extension == ".pt" || extension == ".pth")) return checkpoint;
   return "";
 }
 

@@ -13,8 +13,12 @@
 namespace lobula {
 namespace {
 
+constexpr std::string_view kFirstMtcnnFile = "det1.prototxt";
+
 Network read_local(const std::filesystem::path& path, const ModelOptions& options, Weights weights,
                    const NeedsFile& needs_file = {}) {
+  if (std::error_code absent; is_regular_file(path / kFirstMtcnnFile, absent))
+    return read_local(path / kFirstMtcnnFile, options, weights);
   Network network;
   if (is_engine_file(path)) {
     network = read_engine_file(path);

@@ -223,7 +223,7 @@ TEST_P(TrainedZoo, DarknetModelsFindTheExpectedObjects) {
 }
 
 TEST_P(TrainedZoo, MtcnnFindsTheExpectedFaces) {
-  const Model model(zoo() / "caffe/det1.prototxt", options());
+  const Model model(zoo() / "caffe", options());
   expect_results(model, "caffe/expected/mtcnn.json", 0, [](const Detection& found, const Json& wanted) {
     return overlap(found.box, wanted["box"]) > 0.7F &&
            agreement(found, wanted, 0.1 * (found.box[3] - found.box[1])) == 1;
@@ -251,6 +251,15 @@ TEST_P(TrainedZoo, MtcnnsFirstNetworkAlsoRunsBare) {
   EXPECT_EQ(maps.size(), 2);
   EXPECT_EQ(maps.at("prob1").shape(), (Shape{1, 2, 11, 15}));
   EXPECT_LT(maps.at("prob1").values<float>().back(), 0.1F);
+}
+
+TEST(Mtcnn, OneNetworkAloneSaysWhatIsMissing) {
+  LOBULA_NEEDS_ZOO();
+  const ScratchFolder folder;
+  for (const char* name : {"det1.prototxt", "det1.caffemodel"})
+    std::filesystem::copy(zoo() / "caffe" / name, folder / name);
+  EXPECT_NE(describe(folder / "det1.prototxt").why_no_head.find("det2 and det3"), std::string::npos);
+  EXPECT_NE(describe(zoo() / "caffe/det3.prototxt").why_no_head.find("give det1.prototxt"), std::string::npos);
 }
 
 TEST_P(TrainedZoo, OpenPoseFindsTheExpectedPeople) {

@@ -188,6 +188,7 @@ TEST_F(OnnxReader, NamesForeignFiles) {
   expect_file_refused("a.engine", engine, R"("task": "pose", "names": {"0": "person"},)", "yolo export");
   expect_file_refused("a.onnx", "PK\x03\x04....best/data.pkl", "PyTorch", "torch.onnx.export");
   expect_file_refused("a.pth", "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", "PyTorch", "export");
+  expect_file_refused("a.pt", "\x80\x04\x95", "PyTorch", "export");
   expect_file_refused("a.zip", "PK\x03\x04....net.onnx", "archive", "unpack");
   expect_file_refused("a.bin", "\x05\0\0\0Input\x9c\x11"s, "TAO", "plain ONNX");
   expect_file_refused("a.bin", "\x08\x01\x10\x01\x1a\x00"s, "UFF", "ONNX");

@@ -123,6 +123,10 @@ HeadChoice recognise_head(const Evidence& evidence) {
   if (std::ranges::none_of(fitting, is_likely, &HeadChoice::layout) && !evidence.outputs.empty() &&
       std::ranges::all_of(evidence.outputs, may_be_yolo_grid))
     doubt.problem += "; if these are the raw heads of a Darknet model, give its --cfg";
+  if (evidence.outputs.size() >= 2 && Evidence::has_shape(evidence.find("prob1"), {evidence.batch, 2, -1, -1}))
+    doubt.problem += "; if this is MTCNN's det1, put the prototxt and caffemodel of det2 and det3 beside it";
+  if (evidence.outputs.size() >= 2 && Evidence::has_shape(evidence.find("prob1"), {evidence.batch, 2}))
+    doubt.problem += "; if this is a later stage of MTCNN, give det1.prototxt as the model";
   return doubt;
 }
 

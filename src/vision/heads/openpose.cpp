@@ -1,7 +1,7 @@
 // OpenPose's bottom-up networks: a map for each part, one for the background, then two for each limb's field. The
 // device finds the peaks and scores their links, and the host joins those into people.
 #include <cmath>
-#include <numeric>
+#include <tuple>
 
 #include "graph/build.h"
 #include "graph/ops/conv.h"
@@ -127,8 +127,6 @@ struct Link {
   int limb = 0;
   int from = 0;  ///< Among the peaks of its part.
   int to = 0;
-
-  auto operator<=>(const Link&) const = default;
 };
 
 std::vector<Link> best_links_first(const Findings& found) {
@@ -140,7 +138,8 @@ std::vector<Link> best_links_first(const Findings& found) {
           links.push_back({score + 0.1F * (found.height(from, a) + found.height(to, b)), score, limb, a, b});
     ++limb;
   }
-  std::sort(links.rbegin(), links.rend());
+  std::ranges::sort(links, std::greater{},
+                    [](const Link& link) { return std::tuple(link.rank, link.score, link.limb, link.from, link.to); });
   return links;
 }
 
