@@ -36,7 +36,8 @@ def make_picture(random: np.random.Generator, size: Size, channels: int) -> Arra
         cv2.resize(random.normal(size=(cells, cells, channels)), size, interpolation=cv2.INTER_CUBIC)
         for cells in (3, 10, 40, 160)
     ]
-    return np.clip(128 + 35 * np.sum(layers, axis=0), 0, 255).astype(np.uint8).reshape(size[1], size[0], channels)
+    levels: Array = np.clip(128 + 35 * np.sum(layers, axis=0), 0, 255)
+    return levels.astype(np.uint8).reshape(size[1], size[0], channels)
 
 
 def planar(picture: Array) -> Array:
@@ -139,7 +140,7 @@ def seed_darknet(sections: list[dict[str, str]], x: Array, random: np.random.Gen
         if kind == "convolutional":
             filters, size = int(section["filters"]), int(section["size"])
             shape = (filters, x.shape[1] // int(section.get("groups", 1)), size, size)
-            blocks = [random.normal(0, 0.1, filters)]
+            blocks: list[Array] = [random.normal(0, 0.1, filters)]
             if section.get("batch_normalize") == "1":
                 blocks += [random.uniform(0.7, 1.3, filters), random.normal(0, 0.1, filters)]
                 blocks += [random.uniform(0.5, 2, filters)]

@@ -114,10 +114,11 @@ Tensor describe_cells(const std::vector<Shelf>& shelves, std::int64_t rows, std:
   return cells;
 }
 
-/// The places for faces after R-Net, which grow with the pyramid.
+/// The places for faces after R-Net. There are only two numbers, so that canvases share the later stages' kernels.
 std::int64_t capacity_for(const Evidence& evidence, const std::vector<Shelf>& shelves) {
+  constexpr std::int64_t kLargeMosaic = 400'000;
   const std::int64_t pixels = right_of(shelves[0][0]) * bottom_of(shelves.back()[0]);
-  return evidence.metadata.max_detections.value_or(std::clamp<std::int64_t>(round_up(pixels / 4096, 16), 32, 128));
+  return evidence.metadata.max_detections.value_or(pixels < kLargeMosaic ? 64 : 128);
 }
 
 class Cascade {
