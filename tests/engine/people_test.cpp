@@ -208,7 +208,14 @@ class TrainedZoo : public OnTarget {
     }
   }
 };
-INSTANTIATE_TEST_SUITE_P(On, TrainedZoo, testing::ValuesIn(fast_targets()), testing::PrintToStringParamName());
+
+/// Whole networks take long to compile, so older architectures are left to the tests above.
+std::vector<Target> native_targets() {
+  std::vector<Target> targets = fast_targets();
+  std::erase_if(targets, [](const Target& target) { return target.name.starts_with("CudaSm"); });
+  return targets;
+}
+INSTANTIATE_TEST_SUITE_P(On, TrainedZoo, testing::ValuesIn(native_targets()), testing::PrintToStringParamName());
 
 TEST_P(TrainedZoo, DarknetModelsFindTheExpectedObjects) {
   const auto alike = [](const Detection& found, const Json& wanted) {
