@@ -44,7 +44,12 @@ struct Plugin {
   }
 };
 
-enum Output : std::uint8_t { kCount, kBoxes, kScores, kClasses, kCandidates };
+// The outputs.
+constexpr std::size_t kCount = 0;
+constexpr std::size_t kBoxes = 1;
+constexpr std::size_t kScores = 2;
+constexpr std::size_t kClasses = 3;
+constexpr std::size_t kCandidates = 4;
 
 // The first two overlap by an IoU of exactly a half.
 const Tensor& three_boxes() {
@@ -73,7 +78,7 @@ TEST(PluginNodes, EfficientNmsRanksPairsAndIncludesItsThresholds) {
   plugin.expect(kCandidates, {0, 0, 2, 0});
   const std::vector<Tensor> outputs = plugin.run();
   EXPECT_EQ(outputs[kCount].shape(), (Shape{1, 1}));
-  for (const Output output : {kCount, kClasses, kCandidates}) EXPECT_EQ(outputs[output].type(), DataType::Int32);
+  for (const std::size_t output : {kCount, kClasses, kCandidates}) EXPECT_EQ(outputs[output].type(), DataType::Int32);
 
   plugin.with({{"class_agnostic", 1}}).expect(kScores, {0.9F, 0.25F, 0, 0});
   plugin.with({{"background_class", 0}}).expect(kScores, {0.6F, 0.25F, 0, 0});

@@ -43,6 +43,10 @@ void require_pictures(std::string_view op, const ValueType& input) {
   require_real(op, input, 4);
   if (input.shape[2] == 0 || input.shape[3] == 0)
     fail<ModelError>("{} reads the empty pictures {}", op, to_string(input.shape));
+  constexpr std::int64_t kLongestSide = 1 << 24;  // Past this a float cannot name every pixel.
+  if (std::max(input.shape[2], input.shape[3]) > kLongestSide)
+    fail<ModelError>("{} reads pictures of {}, over the limit of {} pixels a side", op, to_string(input.shape),
+                     kLongestSide);
 }
 
 /// A box's bins along one axis.

@@ -19,7 +19,14 @@ def export(build: Callable[[], Any], path: Path, side: int = 96, dynamo: bool = 
     example = (torch.from_numpy(inputs[0]["input"]),)
     opset = None if dynamo else 17
     torch.onnx.export(
-        model, example, path, input_names=["input"], output_names=["output"], opset_version=opset, dynamo=dynamo, external_data=False
+        model,
+        example,
+        path,
+        input_names=["input"],
+        output_names=["output"],
+        opset_version=opset,
+        dynamo=dynamo,
+        external_data=False,
     )
     return Export(inputs)
 

@@ -7,6 +7,9 @@
 struct Around {
   float terms[4];
 
+  // Every address is made inside the picture, NaN's too. Choosing between an address and 0 faulted on an H100.
+  static INLINE int nearest(float place, int size) { return fminf(fmaxf(place, 0), size - 1); }
+
   template <class T>
   INLINE Around(const T* plane, float x, float y) {
 #pragma unroll
@@ -14,7 +17,7 @@ struct Around {
       const float column = floorf(x) + corner % 2, row = floorf(y) + corner / 2;
       const float weight = (1 - fabsf(x - column)) * (1 - fabsf(y - row));
       const bool counts = weight > 0 && column >= 0 && column < WIDTH && row >= 0 && row < HEIGHT;
-      const float pixel = plane[counts ? int(row) * i64(ROW_STRIDE) + int(column) * i64(COLUMN_STRIDE) : 0];
+      const float pixel = plane[nearest(row, HEIGHT) * i64(ROW_STRIDE) + nearest(column, WIDTH) * i64(COLUMN_STRIDE)];
       terms[corner] = counts ? weight * pixel : 0;
     }
   }
