@@ -1,6 +1,5 @@
 #include "import/instantiate.h"
 
-#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -19,7 +18,8 @@ using Names = std::set<std::string_view>;
 std::vector<const NetworkNode*> needed_nodes(const Network& network, Names& used) {
   for (const NetworkPort& output : network.outputs) used.insert(output.name);
   std::vector<const NetworkNode*> nodes;
-  for (const NetworkNode& node : network.nodes | std::views::reverse) {
+  for (auto next = network.nodes.rbegin(); next != network.nodes.rend(); ++next) {
+    const NetworkNode& node = *next;
     if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return used.contains(name); })) continue;
     nodes.push_back(&node);
     for (const std::string& input : node.inputs)
@@ -190,8 +190,9 @@ std::vector<Tensor> cut_to_sizes(std::vector<Tensor> outputs) {
 }
 
 std::vector<std::string_view> supported_operators() {
-  const auto names = std::views::keys(operators::table());
-  return {names.begin(), names.end()};
+  std::vector<std::string_view> names;
+  for (const auto& [name, expansion] : operators::table()) names.push_back(name);
+  return names;
 }
 
 }  // namespace lobula
