@@ -140,15 +140,22 @@ Model open_model(const TrtexecRequest& request) {
   options.progress = show_progress;
   options.notice = warn;
   BuildOptions building{{request.benchmark.batch}};
-  if (!request.shapes.empty()) {
-    const Description model = describe(request.model, options);
-    const Shapes shapes = by_input(request.shapes, model);
-    options.size = chosen_size(model, shapes);
-    if (const auto first = shapes.find(model.inputs.at(0).name); first != shapes.end() && !first->second.empty())
-      building.batches = {static_cast<int>(first->second[0])};
-  }
+  const Description model = describe(request.model, options);
+  const Shapes shapes = by_input(request.shapes, model);
+  options.size = chosen_size(model, shapes);
   if (request.save_engine.empty()) return Model(request.model, options);
 
+  if (!shapes.empty() && shapes.contains(model.inputs[0].name) && !shapes.at(model.inputs[0].name).empty())
+    building.batches = {static_cast<int>(shapes.at(model.inputs[0].name)[0])};
+  // An engine file is tuned at the shapes of its description, which sets only the batch and a picture's size.
+  const auto stays_open = [&](const TensorInfo& input) {
+    const bool sized = height_axis(input.shape) && (options.size || model.size);
+    return !sized && !input.shape.empty() && std::count(input.shape.begin() + 1, input.shape.end(), -1) > 0;
+  };
+  if (options.tune && std::ranges::any_of(model.inputs, stays_open)) {
+    warn("The engine is saved untuned, since its inputs have open sizes other than a batch and a picture's.");
+    options.tune = false;
+  }
   const Stopwatch stopwatch;
   const BuildReport report = lobula::build(request.model, request.save_engine, options, building);
   info(fmt::format("Engine built in {:g} sec.", stopwatch.seconds()));

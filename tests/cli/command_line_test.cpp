@@ -143,6 +143,19 @@ TEST_F(CommandLine, TrtexecTakesTensorRtsCommandLines) {
   EXPECT_GT(Json::parse(content(at("profile.json")))[1]["averageMs"], 0);
 }
 
+TEST_F(CommandLine, TrtexecSavesAModelWithOpenSizes) {
+  const Network network{.opset = 13,
+                        .inputs = {{"x", DataType::Float32, {-1, -1}}},
+                        .outputs = {{"y", DataType::Float32, {-1, -1}}},
+                        .nodes = {{"Relu", "relu", {"x"}, {"y"}}}};
+  write_file(at("open.onnx"), to_onnx(network));
+  const Words flags{"--device=cpu", "--duration=0", "--warmUp=0"};
+  const Outcome built = lobula({"trtexec", "--onnx=open.onnx", "--saveEngine=a", flags[0], flags[1], flags[2]});
+  expect_words(built.err, {"untuned", "runs at 1x1"});
+  const Outcome loaded = lobula({"trtexec", "--loadEngine=a", "--optShapes=x:3x5", flags[0], flags[1], flags[2]});
+  expect_words(loaded.out, {"dimensions 3x5", "PASSED"});
+}
+
 TEST_F(CommandLine, TrtexecFailsAsScriptsExpect) {
   const auto expect_failure = [&](const std::string& flag, int status, const Words& words) {
     const Outcome outcome = lobula({"trtexec", "--onnx=colours.onnx", "--device=cpu", flag});

@@ -126,7 +126,7 @@ std::int64_t PixelSet::shared_with(const PixelSet& other) const {
 
 void PixelSet::add(const PixelSet& other) {
   std::vector<Run> all(runs_.size() + other.runs_.size());
-  std::merge(runs_.begin(), runs_.end(), other.runs_.begin(), other.runs_.end(), all.begin());
+  std::ranges::merge(runs_, other.runs_, all.begin(), {}, &Run::begin, &Run::begin);
   runs_.clear();
   for (const Run& run : all) {
     if (runs_.empty() || runs_.back().end < run.begin) runs_.push_back(run);

@@ -28,8 +28,6 @@ class PixelSet {
   struct Run {
     std::int64_t begin = 0;
     std::int64_t end = 0;
-
-    auto operator<=>(const Run&) const = default;
   };
 
   std::vector<Run> runs_;  ///< In order, and apart from each other.
