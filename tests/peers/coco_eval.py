@@ -77,7 +77,7 @@ def seeded_case(seed: int) -> tuple[Json, list[Json]]:
         for _ in range(rng.choice([0, 3, 10])):
             side = rng.choice([12, 32, 60, 96, 150])
             box = [rng.uniform(-10, WIDTH - side + 10), rng.uniform(-10, HEIGHT - side + 10), side, side]
-            place = {"image_id": image["id"], "category_id": rng.choice([2, 5, 9])}
+            place: Json = {"image_id": image["id"], "category_id": rng.choice([2, 5, 9])}
             shape_seed = rng.randrange(10**6)
             label = place | seeded_shapes(box, shape_seed, 0, rng)
             label |= {"id": len(annotations) + 1, "area": side * side, "iscrowd": int(rng.random() < 0.1)}
