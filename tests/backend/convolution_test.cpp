@@ -62,6 +62,7 @@ TEST_P(Convolution, Grouped) { check({2, 18, 9, 10}, 21, square(3), 3); }
 TEST_P(Convolution, GroupedEvenly) { check({1, 32, 9, 10}, 160, square(3, 2), 2); }
 TEST_P(Convolution, GroupedInFours) { check({2, 64, 9, 10}, 64, square(3), 16); }
 TEST_P(Convolution, Stem) { check({2, 3, 67, 131}, 16, square(3, 2)); }
+TEST_P(Convolution, StemOfManyTiles) { check({3, 3, 300, 410}, 8, square(3)); }
 TEST_P(Convolution, StemSixBySix) { check({1, 3, 70, 66}, 24, {{6, 6}, {2, 2}, {1, 1}, {2, 2}, {2, 2}}); }
 TEST_P(Convolution, StemGreyAndWide) { check({2, 1, 45, 39}, 70, square(7, 2)); }
 TEST_P(Convolution, StemOfPatches) { check({1, 3, 64, 48}, 96, {{16, 16}, {16, 16}}); }
@@ -148,6 +149,15 @@ TEST_P(Convolution, PointwiseLayersAfterADepthwise) {
 TEST_P(Convolution, MaxPoolAfterAWindow) {
   Value* x = silu(conv(input({3, 24, 86, 74}), 44, square(3)));
   check_tactics({graph.add(ops::Pool{ops::Pool::Kind::Max, {{2, 2}, {2, 2}}}, {x})});
+}
+
+TEST_P(Convolution, MaxPoolsAfterStems) {
+  const auto pooled = [&](Value* x, const Window& window, bool ceil_mode) {
+    return graph.add(ops::Pool{ops::Pool::Kind::Max, window, ceil_mode}, {x});
+  };
+  check_tactics({pooled(conv(input({5, 3, 150, 263}), 64, square(7, 2)), square(3, 2), false),
+                 pooled(silu(conv(input({2, 1, 38, 45}), 16, square(3))), {{3, 3}, {2, 2}}, true),
+                 pooled(conv(input({2, 4, 37, 70}), 48, square(3)), {{2, 2}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, false)});
 }
 
 TEST_P(Convolution, Pools) {

@@ -1,4 +1,7 @@
 // Convolutions and pooling that address their pixels themselves, without the copy engine.
+#include <algorithm>
+#include <cmath>
+
 #include "backend/cuda/tactics/conv_common.h"
 #include "base/arithmetic.h"
 #include "graph/ops/pool.h"
@@ -40,14 +43,15 @@ void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics) {
   if (!job.target.tensor_cores || job.target.architecture < 75) return;
   const ConvShape shape(job.step, job.step.op.as<ops::Conv>()->window);
   const std::int64_t columns = std::min<std::int64_t>(round_up(shape.filters, 16), 64);
-  for (const auto& [warps, rows] : {std::pair{8, 1}, {4, 1}, {4, 2}, {8, 2}, {1, 1}}) {
+  for (const auto& [warps, rows] : {std::pair{4, 1}, {8, 1}, {4, 2}, {1, 1}}) {
+    const double cost = tactics.empty() ? kLaunchMicroseconds : std::ranges::max(tactics, {}, &Tactic::cost).cost + 1;
     constexpr std::int64_t kStaticSharedBytes = 48 << 10;
     const std::int64_t height = std::int64_t{warps} * rows;
     if (shape.span(0, height) * shape.span(1, 32) * 8 > kStaticSharedBytes) continue;
     const std::int64_t blocks =
         shape.pictures * ceil_div(shape.output_height, height) * ceil_div(shape.output_width, 32);
     tactics.push_back(
-        {fmt::format("stem {}x{}", warps, rows), static_cast<double>(tactics.size()), [=, warps = warps, rows = rows] {
+        {fmt::format("stem {}x{}", warps, rows), cost, [=, warps = warps, rows = rows] {
            return conv_source(job.step, shape)
                .constants({{"WARPS", warps}, {"ROWS", rows}, {"BN", columns}, {"RUN", longest_run(job.step, columns)}})
                .kernel("conv/stem", blocks * warps * 32, warps * 32,
@@ -61,7 +65,7 @@ void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics) {
   if (conv == nullptr) return;
   const ConvShape shape(job.step, conv->window);
   if (conv->groups == 1 || conv->groups != shape.channels || conv->groups != shape.filters) return;
-  for (const auto& [height, width] : {std::pair{1, 1}, {1, 2}, {2, 2}, {2, 4}, {4, 2}, {4, 4}}) {
+  for (const auto& [height, width] : {std::pair{1, 1}, {1, 2}, {2, 2}, {4, 2}, {2, 4}, {4, 4}}) {
     const std::int64_t patch = shape.span(0, height) * shape.span(1, width);
     if (patch > (height * width == 1 ? 1024 : 64)) continue;  // The patch lives in registers.
     const std::int64_t threads = shape.pictures * ceil_div(shape.output_height, height) *
@@ -71,8 +75,11 @@ void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics) {
         static_cast<double>(patch * 7 + (shape.taps() * 4 + 24) * height * width + shape.taps() + 40);
     const double turns = std::max(2.0, static_cast<double>(threads) / 128 / job.target.multiprocessors);
     const double crowding = height * width > 8 ? 1.3 : 1;  // Fewer warps fit.
+    const std::int64_t elements =
+        (shape.pictures * shape.height * shape.width + shape.output_pixels()) * shape.channels;
+    const double moving = memory_microseconds(static_cast<double>(elements * size_of(job.step.inputs[0].type)));
     tactics.push_back({fmt::format("depthwise {}x{}", height, width),
-                       kLaunchMicroseconds + instructions * turns * crowding / 1700,
+                       kLaunchMicroseconds + std::hypot(instructions * turns * crowding / 1700, moving),
                        [=, height = height, width = width] {
                          return conv_source(job.step, shape)
                              .constants({{"TILE_H", height}, {"TILE_W", width}})

@@ -173,33 +173,11 @@ TensorMap tensor_map(const View& input, const Tiling& t) {
   return map;
 }
 
-/// An overload of wgmma() in kernels/common/hopper.cuh.
-std::string wgmma_definition(std::int64_t columns, bool is_int8, bool from_registers) {
-  std::string places;
-  std::string sums;
-  const std::int64_t count = columns / 2;
-  for (int i = 0; i < count; ++i) {
-    places += fmt::format("{}%{}", i > 0 ? "," : "", i);
-    sums += fmt::format("{}\"+{}\"(sums[{}])", i > 0 ? "," : "", is_int8 ? 'r' : 'f', i);
-  }
-  const std::string left = from_registers
-                               ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
-                               : fmt::format("%{}", count + 2);
-  const std::string_view signs_and_transposes = is_int8 ? "" : from_registers ? ", 1, 1, 0" : ", 1, 1, 0, 0";
-  return fmt::format(
-      "INLINE void wgmma(Sum (&sums)[{0}], {1}, u64 b, bool accumulate) {{ asm volatile(\"{{ .reg .pred p; "
-      "setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}{4} {{{5}}}, {6}, %{0}, p{7}; }}\" : {8} : "
-      "\"l\"(b), \"r\"(int(accumulate)), {9}); }}",
-      count, from_registers ? "const u32 (&a)[4]" : "const u64& a", count + 1, columns,
-      is_int8 ? "k32.s32.s8.s8" : "k16.f32.f16.f16", places, left, signs_and_transposes, sums,
-      from_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
-}
-
 void add_functions(Source& source, std::span<const Step> layers, const Tiling& t) {
   const bool is_int8 = t.element_bytes == 1;
-  source.alias("Sum", is_int8 ? "int" : "float").line(wgmma_definition(t.weight_columns(), is_int8, false));
+  source.alias("Sum", is_int8 ? "int" : "float").line(wgmma::definition(t.weight_columns(), is_int8, false));
   for (const std::int64_t columns : std::set{t.middle_bn(), t.links > 0 ? t.last_bn() : 0})
-    if (columns > 0) source.line(wgmma_definition(columns, false, true));
+    if (columns > 0) source.line(wgmma::definition(columns, false, true));
   std::string activations;
   for (int i = 0; i < t.links; ++i)
     activations += fmt::format("layer == {} ? {} : ", i, epilogue_expression(layers[i]));
@@ -224,7 +202,8 @@ Kernel build(const Job& job, const Tiling& t) {
                   {"LINK_BYTES", t.link_bytes()},
                   {"MIDDLE_BN", std::max<std::int64_t>(t.middle_bn(), 16)}})
       .constants({{"LAST_BN", t.last_bn()}, {"RUN", run_of(job.step, t)}, {"DESCENDING", job.step.descending}})
-      .constants({{"THREADS", t.threads()}, {"BLOCKS_PER_MULTIPROCESSOR", blocks}});
+      .constants({{"THREADS", t.threads()}, {"BLOCKS_PER_MULTIPROCESSOR", blocks}})
+      .constants({{"ONE_ROUND", t.tiles() <= job.target.multiprocessors}});
   add_functions(source, layers_of(job.step), t);
   Kernel kernel = source.kernel("conv/wgmma", t.tiles() * t.threads(), t.threads(),
                                 conv_arguments({last, job.program, job.target}, tensor_map(job.step.inputs[0], t),
@@ -235,6 +214,27 @@ Kernel build(const Job& job, const Tiling& t) {
 }
 
 }  // namespace
+
+std::string wgmma::definition(std::int64_t columns, bool is_int8, bool from_registers) {
+  std::string places;
+  std::string sums;
+  const std::int64_t count = columns / 2;
+  for (int i = 0; i < count; ++i) {
+    places += fmt::format("{}%{}", i > 0 ? "," : "", i);
+    sums += fmt::format("{}\"+{}\"(sums[{}])", i > 0 ? "," : "", is_int8 ? 'r' : 'f', i);
+  }
+  const std::string left = from_registers
+                               ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
+                               : fmt::format("%{}", count + 2);
+  const std::string_view signs_and_transposes = is_int8 ? "" : from_registers ? ", 1, 1, 0" : ", 1, 1, 0, 0";
+  return fmt::format(
+      "INLINE void wgmma({10} (&sums)[{0}], {1}, u64 b, bool accumulate) {{ asm volatile(\"{{ .reg .pred p; "
+      "setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}{4} {{{5}}}, {6}, %{0}, p{7}; }}\" : {8} : "
+      "\"l\"(b), \"r\"(int(accumulate)), {9}); }}",
+      count, from_registers ? "const u32 (&a)[4]" : "const u64& a", count + 1, columns,
+      is_int8 ? "k32.s32.s8.s8" : "k16.f32.f16.f16", places, left, signs_and_transposes, sums,
+      from_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))", is_int8 ? "int" : "float");
+}
 
 void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics) {
   if (job.target.architecture != 90) return;

@@ -12,9 +12,10 @@ std::vector<Tactic> tactics_for(const Job& job) {
   std::vector<Tactic> tactics;
   const bool is_chain = !job.step.links.empty();
   if (is_chain) {
-    for (const auto add : {add_wgmma_tactics, add_pyramid_tactics}) add(job, tactics);
+    for (const auto add : {add_wgmma_tactics, add_wgmma_stem_tactics, add_pyramid_tactics}) add(job, tactics);
   } else {
-    for (const auto add : {add_wgmma_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})
+    for (const auto add :
+         {add_wgmma_tactics, add_wgmma_stem_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})
       add(job, tactics);
     if (tactics.empty()) add_tiled_tactics(job, tactics);
   }

@@ -14,6 +14,9 @@ struct Job {
 /// What a dependent kernel costs on an H100, whatever it does.
 constexpr double kLaunchMicroseconds = 1.35;
 
+/// For a kernel's traffic to an H100's memory. Little enough stays in its cache.
+inline double memory_microseconds(double bytes) { return bytes > 32e6 ? bytes / 2.88e6 : 0; }
+
 struct Tactic {
   std::string name;
   double cost = 0;                ///< Estimated microseconds.
@@ -36,6 +39,7 @@ bool attention_fits(std::int64_t depth, std::int64_t width);
 
 // Each adds the tactics that it has for the step, if any.
 void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_wgmma_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_pyramid_tactics(const Job& job, std::vector<Tactic>& tactics);

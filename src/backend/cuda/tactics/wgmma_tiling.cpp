@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t kKeptTilings = 64;
 constexpr std::int64_t kWidestTile = 256;
-constexpr std::int64_t kMostLiveRegisters = 192;
+constexpr std::int64_t kMostLiveRegisters = 180;
 constexpr std::int64_t kReservedSharedBytes = 1024;  // For each block, by the driver.
 
 /// Those that the copy engine's limits allow.
@@ -156,8 +156,10 @@ std::int64_t Tiling::live_registers() const {
   if (links == 0) return first + residuals(mi * bn);
   const std::int64_t waiting = first - bn / 2;
   const std::int64_t depth = links == 2 ? middle_bn() : bn;
-  return std::max(
-      {first + bn / 8, waiting + bn / 4 + middle_bn() / 2, waiting + depth / 4 + last_bn() / 2 + residuals(last_bn())});
+  constexpr std::int64_t kHoisted =
+      16;  // Addresses and biases, which the compiler keeps through the last link's passes.
+  return std::max({first + bn / 8, waiting + bn / 4 + middle_bn() / 2,
+                   waiting + depth / 4 + last_bn() / 2 + residuals(last_bn()) + (filters > last_bn() ? kHoisted : 0)});
 }
 
 std::int64_t Tiling::blocks_that_fit(const Target& target) const {

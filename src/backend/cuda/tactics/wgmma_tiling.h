@@ -78,4 +78,7 @@ std::vector<Tiling> tilings_for(const Problem& problem, const Target& target);
 /// In microseconds.
 double cost_of(const Tiling& tiling, const Target& target);
 
+/// The source of an overload of wgmma() in kernels/common/hopper.cuh.
+std::string definition(std::int64_t columns, bool is_int8, bool from_registers);
+
 }  // namespace lobula::cuda::wgmma

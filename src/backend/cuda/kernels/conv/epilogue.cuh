@@ -20,6 +20,19 @@ struct ConvOperands {
 
 constexpr u32 OUTPUT_PIXELS = u32(N) * OH * OW;
 constexpr bool HAS_RESIDUAL_SCALES = HAS_RESIDUAL && sizeof(Addend) == 1, HAS_OUTPUT_FACTORS = sizeof(Out) == 1;
+constexpr bool HAS_WEIGHT_SCALES = sizeof(In) == 1;
+constexpr int NUMBER_KINDS = 1 + HAS_SLOPES + HAS_WEIGHT_SCALES + HAS_RESIDUAL_SCALES + HAS_OUTPUT_FACTORS;
+
+// Calls visit(floats, kind) for each kind of float that is in use.
+template <class Visitor>
+INLINE void for_numbers(ConvOperands& operands, Visitor visit) {
+  int kind = 0;
+  visit(operands.bias, kind++);
+  if (HAS_SLOPES) visit(operands.slopes, kind++);
+  if (HAS_WEIGHT_SCALES) visit(operands.weight_scales, kind++);
+  if (HAS_RESIDUAL_SCALES) visit(operands.residual_scales, kind++);
+  if (HAS_OUTPUT_FACTORS) visit(operands.output_factors, kind++);
+}
 
 // Each function below is for the filters [filter, filter + RUN), where `filter` is a multiple of RUN.
 

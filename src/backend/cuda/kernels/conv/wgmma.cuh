@@ -103,10 +103,10 @@ INLINE void take_load(const Shared& shared, Sum (&sums)[MI][BN / 2], int first_r
     begin_products();
     multiply<DEPTH>(sums, shared.pixels().slot(turn), weights, first_row, load, part * TAPS);
     commit_products();
-    if (STEPS == 1) continue;
+    if (STEPS == 1 || (RESIDENT && !REFILLS_PIXELS)) continue;
     await_products<1>();
     if (!RESIDENT && (part > 0 || load > 0)) shared.weights().release(step - 1);
-    if (part == 0 && load > 0) shared.pixels().release(turn - 1);
+    if (REFILLS_PIXELS && part == 0 && load > 0) shared.pixels().release(turn - 1);
   }
 }
 
@@ -117,7 +117,7 @@ INLINE void sum_tile(const Shared& shared, Sum (&sums)[MI][BN / 2], int team, in
   // The products of the last chunk's padding are left out.
   constexpr int LAST_DEPTH = round_up((IC - (CHUNKS - 1) * BK) * sizeof(In), 32);
   constexpr int WHOLE_LOADS = LAST_DEPTH == PIXEL_BYTES ? LOADS : LOADS - LOADS_PER_CHUNK;
-#pragma unroll(DIAGONAL ? LOADS : 1)
+#pragma unroll(DIAGONAL || (!SHIFTS && !REFILLS_PIXELS && LOADS <= 8) ? LOADS : 1)
   for (int load = 0; load < WHOLE_LOADS; ++load) take_load<PIXEL_BYTES>(shared, sums, first_row, round, load);
 #pragma unroll 1
   for (int load = WHOLE_LOADS; load < LOADS; ++load) take_load<LAST_DEPTH>(shared, sums, first_row, round, load);
@@ -125,8 +125,8 @@ INLINE void sum_tile(const Shared& shared, Sum (&sums)[MI][BN / 2], int team, in
   if (ALTERNATE && has_round(round + 1)) signal_threads(1 + (team + 1) % TEAMS, 256);
   shared.epilogue_constants().await(0);
   await_products<0>();
-  shared.pixels().release((round + 1) * LOADS - 1);
-  if (!RESIDENT) shared.weights().release((round + 1) * STEPS - 1);
+  if (!ONE_ROUND) shared.pixels().release((round + 1) * LOADS - 1);
+  if (!ONE_ROUND && !RESIDENT) shared.weights().release((round + 1) * STEPS - 1);
   pin(sums);
 }
 
@@ -152,10 +152,6 @@ INLINE void consume(const Shared& shared, ConvOperands operands) {
 #pragma unroll
     for (int i = 0; i < 2 * MI; ++i) stores.parts[i / 2].pixels[i % 2] = own_pixel(round, i);
     if (LINKS == 0) stores.prepare(operands, first_filter());
-    if (HAS_RESIDUAL && has_round(round + STRIDE)) {
-#pragma unroll
-      for (int i = 0; i < 2 * MI; ++i) prefetch_residual(operands, own_pixel(round + STRIDE, i));
-    }
     Number sums[MI][BN / 2];
     sum_tile(shared, sums, team, first_row, round);
     if constexpr (LINKS == 0) {

@@ -8,18 +8,6 @@
 #include "conv/fragments.cuh"
 #include "conv/wgmma_layout.cuh"
 
-// Into the L2 cache, a tile ahead. The four lanes that have a pixel share its lines.
-INLINE void prefetch_residual(const ConvOperands& operands, u32 pixel) {
-  constexpr int LINE = 128 / sizeof(Addend);
-  if (pixel >= OUTPUT_PIXELS) return;
-#pragma unroll
-  for (int first = 0; first < NUMBERS; first += 4 * LINE) {
-    const int column = first + threadIdx.x % 4 * LINE, filter = first_filter() + column;
-    if (column < NUMBERS && filter < OC)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(operands.residual + Residual::offset(pixel) + filter));
-  }
-}
-
 // Residuals wait in registers during the products, as far as there is room. The rest load as sums make way.
 template <int COUNT, int COLUMNS>
 struct Stores {
@@ -59,18 +47,6 @@ INLINE void to_operand(int layer, const float (&sums)[COUNT], const char* bias, 
   }
 }
 
-template <int COUNT, int DEPTH>
-INLINE void multiply_link(float (&sums)[COUNT], u32 (&pairs)[DEPTH][4], u32 weights) {
-  const u64 b = matrix_descriptor(weights, COUNT * 32, 128, 0);
-  pin(pairs), pin(sums);
-  begin_products();
-#pragma unroll
-  for (int k = 0; k < DEPTH; ++k) wgmma(sums, pairs[k], b + k * COUNT * 4, k > 0);
-  commit_products();
-  await_products<0>();
-  pin(pairs), pin(sums);
-}
-
 // `offset` is that of the layer's bias in shared memory.
 template <int LAYER, int COUNT>
 INLINE void follow_links(const Shared& shared, const ConvOperands& operands, int offset, const float (&sums)[COUNT],
@@ -81,7 +57,7 @@ INLINE void follow_links(const Shared& shared, const ConvOperands& operands, int
   if constexpr (LAYER + 1 < LINKS) {
     to_operand(LAYER, sums, shared.memory + offset, pairs);
     float next[MIDDLE_BN / 2];
-    multiply_link(next, pairs, shared.base + weights);
+    multiply_from_registers(next, pairs, shared.base + weights);
     follow_links<LAYER + 1>(shared, operands, weights + COLUMNS * MIDDLE_BN * 2, next, pixels);
   } else {
     Stores<1, LAST_BN> stores;
@@ -91,7 +67,7 @@ INLINE void follow_links(const Shared& shared, const ConvOperands& operands, int
     for (int filter = 0; filter < OC; filter += LAST_BN) {
       float last[1][LAST_BN / 2];
       stores.prepare(operands, filter);
-      multiply_link(last[0], pairs, shared.base + weights + filter * COLUMNS * 2);
+      multiply_from_registers(last[0], pairs, shared.base + weights + filter * COLUMNS * 2);
       stores.finish(operands, filter, last);
     }
   }

@@ -9,6 +9,7 @@
 //   FILTERS, DIAGONAL  of the first layer; whether it is depthwise, and so multiplies by 16x16 diagonal matrices
 //   LINKS, LINK_BYTES  1x1 layers that follow within the kernel, and the size of their weights
 //   POOLED             whether a 2x2 max pool follows
+//   ONE_ROUND          whether each tile has a block to itself
 //   DESCENDING         whether tiles go from the last to the first
 // Weights are packed as [filter tile][channel chunk][tap][16 bytes of channels][column][16 bytes], then the links'.
 #pragma once
@@ -28,6 +29,7 @@ constexpr int PLACES = LOAD == PATCH   ? N * TILES_Y * TILES_X
 
 constexpr int CHUNKS = ceil_div(IC, BK), LOADS_PER_CHUNK = SHIFTS ? 1 : KH * KW, LOADS = CHUNKS * LOADS_PER_CHUNK;
 constexpr int STEPS_PER_LOAD = SHIFTS ? KH * KW / TAPS : 1, STEPS = LOADS * STEPS_PER_LOAD;
+constexpr bool REFILLS_PIXELS = !ONE_ROUND || PIXEL_STAGES < LOADS;
 constexpr int BOXES = LOAD == PATCH ? SH * SW : 1;
 constexpr int BOX_PIXELS =
     LOAD == PATCH ? PATCH_W * PATCH_H : BM + (LOAD == STRIP) * ((KH - 1) * DH * GRID_W + (KW - 1) * DW);
@@ -36,8 +38,6 @@ constexpr int WEIGHT_COLUMNS = DIAGONAL ? 16 : BN, STEP_BYTES = TAPS * WEIGHT_CO
 
 // The block's share of the floats in ConvOperands: this many of each kind, for each kind that is in use.
 constexpr int NUMBERS = LINKS > 0 ? round_up(OC, LAST_BN) : BN;
-constexpr bool HAS_WEIGHT_SCALES = sizeof(In) == 1;
-constexpr int NUMBER_KINDS = 1 + HAS_SLOPES + HAS_WEIGHT_SCALES + HAS_RESIDUAL_SCALES + HAS_OUTPUT_FACTORS;
 
 // Slots that a producer fills and consumers empty, by turns that are counted from 0.
 template <int STAGES, int BYTES>
@@ -79,21 +79,10 @@ struct Shared {
   }
 };
 
-// Calls visit(floats, kind) for each kind of float that is in use.
-template <class Visitor>
-INLINE void for_numbers(ConvOperands& operands, Visitor visit) {
-  int kind = 0;
-  visit(operands.bias, kind++);
-  if (HAS_SLOPES) visit(operands.slopes, kind++);
-  if (HAS_WEIGHT_SCALES) visit(operands.weight_scales, kind++);
-  if (HAS_RESIDUAL_SCALES) visit(operands.residual_scales, kind++);
-  if (HAS_OUTPUT_FACTORS) visit(operands.output_factors, kind++);
-}
-
 // A block keeps one tile of filters, and visits a place in the pictures in each round.
 INLINE int first_filter() { return blockIdx.x % FILTER_TILES * BN; }
 INLINE u32 visit_of(u32 round) { return blockIdx.x / FILTER_TILES + round * (gridDim.x / FILTER_TILES); }
-INLINE bool has_round(u32 round) { return visit_of(round) < PLACES; }
+INLINE bool has_round(u32 round) { return ONE_ROUND ? round == 0 : visit_of(round) < PLACES; }
 INLINE u32 place_of(u32 round) { return DESCENDING ? PLACES - 1 - visit_of(round) : visit_of(round); }
 
 // The output pixel of a tile's row; OUTPUT_PIXELS or more where there is none.
