@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Times Lobula and its peers on the same networks, by turns, and prints the ratios.
 
-On a CPU the peers are ONNX Runtime and OpenVINO, in FP32. On a GPU the peer is PyTorch's compile, in FP16.
+On a CPU the peers are ONNX Runtime and OpenVINO, in FP32. On a GPU they are PyTorch's compile and, if it is
+installed, TensorRT, in FP16.
 The peers install with: pip install -r bench/requirements.txt
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import platform
@@ -90,7 +92,10 @@ def contests(path: Path, arguments: argparse.Namespace) -> Iterator[tuple[str, d
         for batch in arguments.batch:
             peer = words(sys.executable, BENCH / "gpu_peer.py", path.stem, "--batch", batch, *common)
             own = words("--batch", batch, "--precision", "fp16", *([] if arguments.no_tune else ["--tune"]))
-            yield f"batch {batch}", {LOBULA: lobula + own, "PyTorch compile": peer}
+            commands = {LOBULA: lobula + own, "PyTorch compile": peer}
+            if importlib.util.find_spec("tensorrt"):
+                commands["TensorRT"] = peer + words("--mode", "tensorrt")
+            yield f"batch {batch}", commands
         return
     for threads in arguments.threads:
         commands = {LOBULA: lobula + words("--threads", threads)}

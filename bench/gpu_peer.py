@@ -1,14 +1,16 @@
-"""Times one of networks.py under PyTorch on a GPU, and prints a line of JSON.
+"""Times one of networks.py under PyTorch or TensorRT on a GPU, and prints a line of JSON.
 
 It runs channels-last, as one CUDA graph, on pictures that are already on the device.
 """
 
 import argparse
+import io
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from importlib import metadata
 
 import torch
 from torch import Tensor
@@ -21,6 +23,7 @@ MODES = {
     "autotune": "the same with max-autotune, which takes minutes",
     "graph": "cuDNN, layer by layer",
     "bare": "cuDNN's convolutions alone, with no bias, activation or other layer",
+    "tensorrt": "TensorRT, from the network's ONNX export (pip install tensorrt)",
 }
 
 PRECISIONS = {"fp16": torch.float16, "fp32": torch.float32}
@@ -52,6 +55,33 @@ def whole_network(name: str, batch: int, mode: str, dtype: torch.dtype) -> Work:
     if mode != "graph":
         model = torch.compile(model, dynamic=False, options={"freezing": True, "max_autotune": mode == "autotune"})
     return lambda: model(pictures)
+
+
+def tensorrt_engine(name: str, batch: int, dtype: torch.dtype) -> Work:
+    import tensorrt
+
+    model, pictures = load(name, batch)
+    exported = io.BytesIO()
+    torch.onnx.export(model.cuda().to(dtype), (pictures.cuda().to(dtype),), exported, opset_version=17, dynamo=False)
+    logger = tensorrt.Logger(tensorrt.Logger.ERROR)
+    builder = tensorrt.Builder(logger)
+    network = builder.create_network(1 << int(tensorrt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = tensorrt.OnnxParser(network, logger)
+    if not parser.parse(exported.getvalue()):
+        sys.exit(f"TensorRT cannot read {name}: {parser.get_error(0)}")
+    config = builder.create_builder_config()
+    config.clear_flag(tensorrt.BuilderFlag.TF32)
+    engine = tensorrt.Runtime(logger).deserialize_cuda_engine(builder.build_serialized_network(network, config))
+    context = engine.create_execution_context()
+    ports = [engine.get_tensor_name(i) for i in range(engine.num_io_tensors)]
+    tensors = {port: torch.rand(*engine.get_tensor_shape(port), dtype=dtype, device="cuda") for port in ports}
+
+    def run() -> None:
+        for port, tensor in tensors.items():
+            context.set_tensor_address(port, tensor.data_ptr())
+        context.execute_async_v3(torch.cuda.current_stream().cuda_stream)
+
+    return run
 
 
 def capture(work: Work) -> torch.cuda.CUDAGraph:
@@ -99,13 +129,15 @@ def main() -> None:
     dtype = PRECISIONS[arguments.precision]
     if arguments.mode == "bare":
         work = bare_convolutions(arguments.name, arguments.batch, dtype)
+    elif arguments.mode == "tensorrt":
+        work = tensorrt_engine(arguments.name, arguments.batch, dtype)
     else:
         work = whole_network(arguments.name, arguments.batch, arguments.mode, dtype)
     graph = capture(work)  # The graph points into tensors that `work` keeps alive.
     replay(graph, arguments.seconds / 4)
     times = replay(graph, arguments.seconds)
     result = {
-        "version": torch.__version__,
+        "version": metadata.version("tensorrt" if arguments.mode == "tensorrt" else "torch"),
         "device_name": torch.cuda.get_device_name(),
         "median_ms": statistics.median(times),
         "min_ms": min(times),
