@@ -20,8 +20,9 @@ void optimise(Graph& graph, const Fusions& fusions) {
   rewrite(graph, {inline_scalars, merge_maps, slice_before_map, map_before_concat, merge_views});
 }
 
-void fold_upsampling(Graph& graph) {
-  rewrite(graph, {rules::convolve_before_upsampling, rules::read_residual_coarsely});
+void fold_upsampling(Graph& graph, bool repeats_residuals) {
+  rewrite(graph, {rules::convolve_before_upsampling});
+  if (repeats_residuals) rewrite(graph, {rules::read_residual_coarsely});
 }
 
 }  // namespace lobula

@@ -14,8 +14,8 @@ struct Fusions {
 
 /// Rewrites the graph into one that gives the same results with less work.
 void optimise(Graph& graph, const Fusions& fusions);
-/// Does away with upsampled copies where it can, for a back end whose convolutions take a `residual_repeat`. It comes
-/// after precisions are chosen, as it adds layers that a model does not have.
-void fold_upsampling(Graph& graph);
+/// Moves work to before an upsampling. With `repeats_residuals`, for a back end whose convolutions take a
+/// `residual_repeat`, the upsampled copy goes too. It comes after precisions are chosen, as it adds layers.
+void fold_upsampling(Graph& graph, bool repeats_residuals);
 
 }  // namespace lobula

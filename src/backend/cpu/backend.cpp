@@ -159,6 +159,7 @@ class CpuBackend final : public Backend {
     optimise(graph, fusions_for(options.layers.get(), fusions));
     quantise(graph, options.layers.get());
     simulate_int8(graph);
+    fold_upsampling(graph, /*repeats_residuals=*/false);
     Program program = lower(graph, {});
     graph = Graph();  // The program alone now holds the weights, and can let each go once it is packed.
     plan_memory(program, in_sequence(program), {options.reuse_buffers, options.poison_memory ? kGuardBytes : 0});

@@ -39,7 +39,7 @@ Schedule schedule(Graph graph, [[maybe_unused]] const Target& target, const Comp
     if (!kept.empty() && options.notice) options.notice(overflow_notice(kept));
   }
   quantise(graph, layers);
-  fold_upsampling(graph);
+  fold_upsampling(graph, /*repeats_residuals=*/true);
 
   Schedule result{lower(graph, {options.precision, 16})};
   spare_memory_trips(result.program, target, options.tactic_seed);

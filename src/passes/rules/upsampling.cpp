@@ -22,6 +22,13 @@ Value* coarse_source(const Value* value) {
   return matches ? coarse : nullptr;
 }
 
+Value* upsampled(Graph& graph, Value* coarse, std::int64_t repeat) {
+  const Shape& from = coarse->shape;
+  Value* single = reshape(graph, coarse, {from[0], from[1], from[2], 1, from[3], 1});
+  Value* repeated = expand(graph, single, {from[0], from[1], from[2], repeat, from[3], repeat});
+  return reshape(graph, repeated, {from[0], from[1], from[2] * repeat, from[3] * repeat});
+}
+
 }  // namespace
 
 Patch convolve_before_upsampling(Graph& graph, const Node& node) {
@@ -54,8 +61,7 @@ Patch convolve_before_upsampling(Graph& graph, const Node& node) {
   inputs[1] = slice(graph, node.inputs[1], 1, leads ? moved : 0, kept);
   late.epilogue.insert(late.epilogue.begin(),
                        {.function = ops::Function::Add, .operand = static_cast<int>(inputs.size())});
-  late.residual_repeat = node.inputs[0]->shape[2] / coarse->shape[2];
-  inputs.push_back(partial_sums);
+  inputs.push_back(upsampled(graph, partial_sums, node.inputs[0]->shape[2] / coarse->shape[2]));
   return becomes(node, graph.add(late, inputs));
 }
 
