@@ -11,7 +11,7 @@ void optimise(Graph& graph, const Fusions& fusions) {
   };
 
   // Patterns come first, while each Map still holds a single function.
-  rewrite(graph, {merge_views, rejoin_slices, recognise_activation});
+  rewrite(graph, {merge_views, stack_vector_products, rejoin_slices, recognise_activation});
   rewrite(graph, {allowed(recognise_attention), recognise_softmax_mean, merge_views});
   rewrite(graph, {matmul_to_conv, merge_views, map_before_reshape, fold_into_weights, fuse_epilogue});
   // Siblings must have equal epilogues, so those are complete by now.

@@ -166,6 +166,18 @@ TEST_P(Operators, AttentionWithChannelsFirst) {
   expect_matches_reference({graph.add(ops::MatMul{}, {input({3, 32, 19}), swap_last_axes(graph, weights)})});
 }
 
+TEST_P(Operators, AttentionSpeltAsVectorProducts) {
+  const auto attend = [&](Value* scores) {
+    return graph.add(ops::MatMul{}, {graph.add(ops::Softmax{3}, {scores}), input({1, 2, 37, 32})});
+  };
+  const auto scaled_product = [&](const Shape& left, const Shape& right) {
+    return apply(graph, Mul, {graph.add(ops::MatMul{}, {input(left), input(right)}), scalar(graph, 0.25)});
+  };
+  expect_matches_reference({attend(reshape(graph, scaled_product({2, 37, 1, 16}, {2, 1, 16, 37}), {1, 2, 37, 37})),
+                            attend(transpose(graph, scaled_product({1, 2, 37, 16}, {37, 2, 16, 1}), {3, 1, 2, 0})),
+                            attend(swap_last_axes(graph, scaled_product({1, 2, 37, 16}, {1, 2, 16, 37})))});
+}
+
 TEST_P(Operators, GatherClampsItsIndices) {
   expect_matches_reference(
       {graph.add(ops::Gather{1}, {input({3, 11, 5}), input(integers<std::int64_t>({3, 40, 5}, -15, 15))})});

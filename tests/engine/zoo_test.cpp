@@ -19,8 +19,8 @@ struct Tolerance {
   float score = 0;
 };
 
-Tolerance tolerance_for(Precision precision) {
-  return precision == Precision::Fp16 ? Tolerance{2, 0.03F} : Tolerance{1, 0.01F};
+Tolerance tolerance_for(Precision precision, float fp16_score = 0.03F) {
+  return precision == Precision::Fp16 ? Tolerance{2, fp16_score} : Tolerance{1, 0.01F};
 }
 
 /// The pixels of COCO's compressed run-length encoding.
@@ -100,7 +100,7 @@ std::string model_path(const std::string& name) { return zoo() / "onnx" / (name 
 
 Picture photo(const std::string& name) { return read_picture(zoo() / "images" / name); }
 
-void expect_zoo_results(const std::string& name, const ModelOptions& options) {
+void expect_zoo_results(const std::string& name, const ModelOptions& options, float fp16_score = 0.03F) {
   const auto file = nlohmann::json::parse(std::ifstream(zoo() / "onnx/expected" / (name + ".json")));
   const float conf = file["thresholds"]["conf"];
   const Model model(model_path(name), options);
@@ -113,7 +113,7 @@ void expect_zoo_results(const std::string& name, const ModelOptions& options) {
     EXPECT_EQ(result.height, image["height"].get<int>());
     std::vector<Detection> expected;
     for (const auto& one : image["results"]) expected.push_back(expected_object(one));
-    expect_same_objects(result.detections, expected, conf, tolerance_for(options.precision));
+    expect_same_objects(result.detections, expected, conf, tolerance_for(options.precision, fp16_score));
     if (options.device == "reference") break;  // Plain loops take seconds for each picture.
   }
 }
@@ -127,9 +127,9 @@ class Zoo : public OnTarget {
 };
 INSTANTIATE_TEST_SUITE_P(On, Zoo, testing::ValuesIn(all_targets()), testing::PrintToStringParamName());
 
-TEST_P(Zoo, Yolo11nFindsTheExpectedObjects) { expect_zoo_results("yolo11n", options()); }
+TEST_P(Zoo, Yolo11nFindsTheExpectedObjects) { expect_zoo_results("yolo11n", options(), 0.02F); }
 
-TEST_P(Zoo, Yolov5nFindsTheExpectedObjects) { expect_zoo_results("yolov5n-fp16", options()); }
+TEST_P(Zoo, Yolov5nFindsTheExpectedObjects) { expect_zoo_results("yolov5n-fp16", options(), 0.02F); }
 
 class ZooRuns : public Zoo {};
 INSTANTIATE_TEST_SUITE_P(On, ZooRuns, testing::ValuesIn(fast_targets()), testing::PrintToStringParamName());

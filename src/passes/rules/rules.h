@@ -9,6 +9,8 @@ namespace lobula::rules {
 
 // views.cpp
 Patch merge_views(Graph& graph, const Node& node);
+/// Many vectors times one matrix are one product of two matrices.
+Patch stack_vector_products(Graph& graph, const Node& node);
 /// Neighbouring slices of one value in a Concat become one part, which can then be written in place.
 Patch rejoin_slices(Graph& graph, const Node& node);
 

@@ -6,6 +6,7 @@
 #include "graph/ops/reductions.h"
 #include "graph/ops/views.h"
 #include "passes/rules/rules.h"
+#include "passes/view_algebra.h"
 
 namespace lobula::rules {
 namespace {
@@ -25,6 +26,27 @@ Value* without_scale(Value* value, float& scale) {
     return without_scale(rest, scale);
   }
   return value;
+}
+
+/// Steps back over re-indexing as well, if it leaves the matrices as they were.
+const Value* without_scale_or_views(Value* value, float& scale) {
+  float gathered = scale;
+  std::vector<const Value*> chain{without_scale(value, gathered)};
+  while (chain.back()->use_count() == 1 && chain.back()->producer != nullptr &&
+         chain.back()->producer->op.is<ops::Reshape, ops::Transpose>())
+    chain.push_back(without_scale(source_of(chain.back()), gathered));
+  const Shape& shape = chain.back()->shape;
+  std::optional<View> view = View{.shape = shape, .strides = dense_strides(shape)};
+  for (auto link = chain.rbegin() + 1; link != chain.rend() && view; ++link) {
+    const auto* transposition = made_by<ops::Transpose>(*link);
+    view = transposition != nullptr ? transposed(*view, transposition->order) : reshaped(*view, (*link)->shape);
+  }
+  const std::optional<View> flat = view ? reshaped(*view, {element_count(shape)}) : std::nullopt;
+  const bool unmoved = flat && flat->strides[0] == 1 && shape.size() >= 2 && value->rank() >= 2 &&
+                       std::equal(shape.end() - 2, shape.end(), value->shape.end() - 2);
+  if (!unmoved) return without_scale(value, scale);
+  scale = gathered;
+  return chain.back();
 }
 
 bool swaps_last_axes(const ops::Transpose* transposition) {
@@ -86,16 +108,23 @@ Patch recognise_attention(Graph& graph, const Node& node, const Fusions& fusions
   if (softmax == nullptr || softmax->axis != weights->rank() - 1) return {};
 
   ops::Attention attention;
-  const Value* scores = without_scale(source_of(weights), attention.scale);
+  const Value* scores = without_scale_or_views(source_of(weights), attention.scale);
   if (made_only_for_user_by<ops::MatMul>(scores) == nullptr) return {};
   Value* queries = without_scale(source_of(scores, 0), attention.scale);
   Value* keys = without_scale(source_of(scores, 1), attention.scale);
   const Value* result = node.outputs[0];
   const Shape leading = leading_axes(result);
-  if (leading_axes(queries) != leading || leading_axes(keys) != leading || leading_axes(values) != leading) return {};
+  if (leading_axes(queries) != leading_axes(keys) || leading_axes(weights) != leading ||
+      leading_axes(values) != leading)
+    return {};
   if (element_count(scores->shape) == 0 || element_count(result->shape) == 0) return {};
   if (!fusions.attention(queries->shape.back(), values->shape[values->rank() - (transposed ? 2 : 1)])) return {};
 
+  for (Value** matrices : {&queries, &keys}) {
+    Shape shape = leading;
+    shape.insert(shape.end(), (*matrices)->shape.end() - 2, (*matrices)->shape.end());
+    *matrices = reshape(graph, *matrices, shape);
+  }
   if (transposed) values = swap_last_axes(graph, values);
   Value* mixed =
       graph.add(attention, {with_four_axes(graph, queries), with_four_axes(graph, swap_last_axes(graph, keys)),

@@ -1,6 +1,9 @@
 #include "graph/ops/views.h"
 
+#include <numeric>
+
 #include "graph/build.h"
+#include "graph/ops/matmul.h"
 #include "passes/rules/rules.h"
 
 namespace lobula::rules {
@@ -20,6 +23,24 @@ Patch merge_views(Graph& graph, const Node& node) {
     if (outer->axis != inner->axis || outer->count < 2) return {};
     return becomes(node, slice(graph, source_of(x), outer->axis, inner->start + outer->start * inner->step,
                                outer->count, outer->step * inner->step));
+  }
+  return {};
+}
+
+Patch stack_vector_products(Graph& graph, const Node& node) {
+  if (!node.op.is<ops::MatMul>()) return {};
+  const int rank = node.outputs[0]->rank();
+  for (int side = 0; side < 2; ++side) {
+    const int own_axis = rank - 2 + side;  // The left operand's rows, or the right one's columns.
+    for (int axis = 0; axis < rank - 2 && node.inputs[side]->shape[own_axis] == 1; ++axis) {
+      if (node.inputs[side]->shape[axis] <= 1 || node.inputs[1 - side]->shape[axis] != 1) continue;
+      std::vector<int> order(rank);
+      std::iota(order.begin(), order.end(), 0);
+      std::swap(order[axis], order[own_axis]);
+      Values operands = node.inputs;
+      operands[side] = transpose(graph, operands[side], order);
+      return becomes(node, transpose(graph, graph.add(node.op, operands), order));
+    }
   }
   return {};
 }

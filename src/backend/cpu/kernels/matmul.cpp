@@ -45,22 +45,6 @@ void multiply(const Routines& routines, Index rows, Index depth, const Strided<c
   routines.multiply(patches, panel, {{.data = result.data, .pixel_step = result.row_step}}, {});
 }
 
-/// A stack of single rows that all meet the same right side is really one matrix, and likewise for single columns.
-Step with_vectors_stacked(Step step) {
-  View& result = step.outputs[0];
-  const std::size_t rows = result.shape.size() - 2;
-  for (std::size_t side = 0; side < 2; ++side) {
-    for (std::size_t axis = 0; axis < rows && result.shape[rows + side] == 1; ++axis) {
-      if (step.inputs[1 - side].shape[axis] != 1) continue;
-      for (View* view : {&step.inputs[side], &result}) {
-        std::swap(view->shape[axis], view->shape[rows + side]);
-        std::swap(view->strides[axis], view->strides[rows + side]);
-      }
-    }
-  }
-  return step;
-}
-
 class MatMul final : public Kernel {
  public:
   MatMul(const Step& step, const Shape& shape, Preparation& preparation)
@@ -202,8 +186,7 @@ class Attention final : public Kernel {
 
 std::unique_ptr<Kernel> make_matmul(const Step& step, Preparation& preparation) {
   if (!step.op.is<ops::MatMul>()) return nullptr;
-  const Step stacked = with_vectors_stacked(step);
-  return std::make_unique<MatMul>(stacked, stacked.outputs[0].shape, preparation);
+  return std::make_unique<MatMul>(step, step.outputs[0].shape, preparation);
 }
 
 std::unique_ptr<Kernel> make_attention(const Step& step, Preparation& preparation) {
