@@ -148,8 +148,8 @@ float ChannelStatistics::peak() const {
 // calibration has not seen may light up any channel. So the fewer pixels were seen, the nearer each channel's range
 // comes to the widest, and the more room is left above it.
 Ranges ChannelStatistics::ranges() const {
-  constexpr double kFewPixels = 4e3;
-  constexpr double kManyPixels = 2e5;
+  constexpr double kFewPixels = 1.3e4;
+  constexpr double kManyPixels = 4e5;
   constexpr double kMostPull = 0.7;  // Of the way to the widest, in logarithms.
   constexpr double kMostRoom = 1.5;
   constexpr double kDeviations = 2;  // Of a run's peak.
