@@ -63,7 +63,9 @@ class Bench:
 
     def score(self, name: str, model: Path, precision: str) -> float:
         coco = self.zoo / "coco"
-        figures = self.call("eval", model, "--coco", coco / LABELS[name], "--images", coco / "images", "--precision", precision)
+        figures = self.call(
+            "eval", model, "--coco", coco / LABELS[name], "--images", coco / "images", "--precision", precision
+        )
         return float(figures["mAP50_95"])
 
     def build_and_score(self, name: str, number: int) -> Build:
@@ -87,7 +89,9 @@ def passes(name: str, exact: float, builds: list[Build]) -> bool:
     lost = exact - statistics.mean(build.accuracy for build in builds)
     share = min(build.int8_share for build in builds)
     good = lost <= MOST_MAP_LOST and share >= LEAST_INT8_SHARE
-    print(f"{name}: FP32 has {exact:.4f}; INT8 loses {lost:.4f} with at least {share:.1%}: {'ok' if good else 'FAILED'}")
+    print(
+        f"{name}: FP32 has {exact:.4f}; INT8 loses {lost:.4f} with at least {share:.1%}: {'ok' if good else 'FAILED'}"
+    )
     return good
 
 
