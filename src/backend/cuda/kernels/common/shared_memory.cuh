@@ -3,10 +3,16 @@
 
 #include "common/numbers.cuh"
 
+// Add offsets to the result, not to the pointer. Given 64-bit generic addresses to narrow, NVRTC 13.0 has scheduled
+// the instructions wrongly, and stored to the address's upper half.
 INLINE u32 shared_address(const void* pointer) {
+#if __CUDACC_VER_MAJOR__ >= 11
+  return __cvta_generic_to_shared(pointer);
+#else
   u32 address;
   asm("{ .reg .u64 wide; cvta.to.shared.u64 wide, %1; cvt.u32.u64 %0, wide; }" : "=r"(address) : "l"(pointer));
   return address;
+#endif
 }
 
 // Fills 16 bytes: the first `bytes` from global memory, and the rest with zeros. REREAD keeps them in the L1 cache.

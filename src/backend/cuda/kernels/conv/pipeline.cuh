@@ -13,8 +13,9 @@ INLINE u32 team() { return SPLIT == 1 ? 0 : threadIdx.x / TEAM_THREADS; }
 INLINE u32 thread_in_team() { return SPLIT == 1 ? threadIdx.x : threadIdx.x % TEAM_THREADS; }
 
 // Once the products are done, the stages' memory holds a plane of sums for each team.
+INLINE int plane_index(int team, int row, int column) { return (team * BM + row) * PLANE_PITCH + column; }
 INLINE Sum* in_plane(int team, int row, int column) {
-  return reinterpret_cast<Sum*>(stages) + (team * BM + row) * PLANE_PITCH + column;
+  return reinterpret_cast<Sum*>(stages) + plane_index(team, row, column);
 }
 
 template <class Holder>

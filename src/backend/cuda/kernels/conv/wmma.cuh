@@ -49,12 +49,13 @@ class Core {
     for (int i = 0; i < TM / 16; ++i)
 #pragma unroll
       for (int j = 0; j < TN / 16; ++j)
-        asm volatile("wmma.store.d.sync.aligned.row.m16n16k16.shared.f32 [%8], {%0, %1, %2, %3, %4, %5, %6, %7}, %9;"
-                     :
-                     : EIGHT("f", sums_[i][j]),
-                       "r"(shared_address(in_plane(team(), first_row() + 16 * i, first_column() + 16 * j))),
-                       "r"(PLANE_PITCH)
-                     : "memory");
+        asm volatile(
+            "wmma.store.d.sync.aligned.row.m16n16k16.shared.f32 [%8], {%0, %1, %2, %3, %4, %5, %6, %7}, %9;"
+            :
+            : EIGHT("f", sums_[i][j]),
+              "r"(shared_address(stages) + 4 * plane_index(team(), first_row() + 16 * i, first_column() + 16 * j)),
+              "r"(PLANE_PITCH)
+            : "memory");
   }
 
  private:
