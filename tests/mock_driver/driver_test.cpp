@@ -31,7 +31,9 @@ TEST_F(MockDriver, AnyGpuIsUsedFromAnyThread) {
   const int on_first = gpu(0).graphs_launched;
   const int on_second = gpu(1).graphs_launched;
   const auto on_a_thread = [](auto work) { return std::async(std::launch::async, work); };
-  auto engine = on_a_thread([] { return std::unique_ptr<Engine>(new Engine(open(1))); }).get();
+  const ModelOptions options{.device = "cuda:1"};
+  auto engine =
+      on_a_thread([&] { return std::make_unique<Engine>(colour_detector(), open_device(options), options); }).get();
   std::vector<std::future<Result>> runs;
   for (int i = 0; i < 4; ++i) runs.push_back(on_a_thread([&] { return run_one(*engine, picture); }));
   for (auto& run : runs) EXPECT_EQ(run.get().width, 128);
