@@ -153,7 +153,8 @@ Tensor pack_weights(const Job& job, const Tiling& t) {
 
 TensorMap tensor_map(const View& input, const Tiling& t) {
   const auto bk = static_cast<int>(t.bk);
-  const auto pixels = static_cast<int>(t.box_pixels());
+  const auto pixels =
+      static_cast<int>(t.load == Load::Flat ? std::min(t.bm(), t.shape.output_pixels()) : t.box_pixels());
   const std::int64_t bytes = t.element_bytes;
   if (t.load == Load::Flat)
     return {

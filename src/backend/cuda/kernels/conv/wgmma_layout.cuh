@@ -31,9 +31,11 @@ constexpr int CHUNKS = ceil_div(IC, BK), LOADS_PER_CHUNK = SHIFTS ? 1 : KH * KW,
 constexpr int STEPS_PER_LOAD = SHIFTS ? KH * KW / TAPS : 1, STEPS = LOADS * STEPS_PER_LOAD;
 constexpr bool REFILLS_PIXELS = !ONE_ROUND || PIXEL_STAGES < LOADS;
 constexpr int BOXES = LOAD == PATCH ? SH * SW : 1;
-constexpr int BOX_PIXELS =
+constexpr int BOX_CELLS =
     LOAD == PATCH ? PATCH_W * PATCH_H : BM + (LOAD == STRIP) * ((KH - 1) * DH * GRID_W + (KW - 1) * DW);
-constexpr int BOX_ROOM = round_up(BOX_PIXELS * PIXEL_BYTES, 1024);
+constexpr int BOX_ROOM = round_up(BOX_CELLS * PIXEL_BYTES, 1024);
+// The copy engine is no quicker with a pixel that does not exist, and such a row's sums are dropped.
+constexpr int BOX_PIXELS = LOAD == FLAT && OUTPUT_PIXELS < BM ? OUTPUT_PIXELS : BOX_CELLS;
 constexpr int WEIGHT_COLUMNS = DIAGONAL ? 16 : BN, STEP_BYTES = TAPS * WEIGHT_COLUMNS * PIXEL_BYTES;
 
 // The block's share of the floats in ConvOperands: this many of each kind, for each kind that is in use.
