@@ -20,7 +20,7 @@ Size parse_size(std::string_view text, std::string_view option = "--size") {
       throw InputError(fmt::format("{} takes WIDTHxHEIGHT, such as 640x384, not '{}'", option, text));
     return number;
   };
-  const std::size_t x = text.find('x');
+  const std::size_t x = text.find_first_of("xX");
   return {side(text.substr(0, x)), side(x == std::string_view::npos ? text : text.substr(x + 1))};
 }
 
@@ -53,7 +53,8 @@ void add_choice(CLI::App& command, const std::string& name, Enum& target, const 
   std::string list;
   for (const Enum choice : choices) list += fmt::format("{}{}", list.empty() ? "" : "|", to_string(choice));
   add_text(command, name, list, help, [=, &target](const std::string& text) {
-    const auto found = std::ranges::find_if(choices, [&](Enum choice) { return to_string(choice) == text; });
+    const auto found =
+        std::ranges::find_if(choices, [&](Enum choice) { return to_string(choice) == CLI::detail::to_lower(text); });
     if (found == choices.end()) throw InputError(fmt::format("{} takes {}, not '{}'", name, list, text));
     target = *found;
   });
@@ -69,6 +70,7 @@ void add_model_options(CLI::App& command, Request& request) {
       ->type_name("");
   command.add_flag("--json", request.json, "Print JSON");
   command.add_option("--device", options.device, "auto (the default), cpu, cuda, cuda:N or reference")
+      ->transform(CLI::detail::to_lower)
       ->type_name("NAME");
   add_choice(command, "--precision", options.precision,
              {Precision::Auto, Precision::Fp32, Precision::Fp16, Precision::Int8},
@@ -82,14 +84,17 @@ void add_model_options(CLI::App& command, Request& request) {
   command.add_option("--threads", options.threads, "CPU threads; by default one for each core")->type_name("N");
   add_text(command, "--size", "WxH", "The network's input size, where the model leaves it open",
            [&](const std::string& text) { options.size = parse_size(text); });
-  command.add_option("--head", options.head, "The model's family, where it does not say: " + heads)->type_name("NAME");
+  command.add_option("--head", options.head, "The model's family, where it does not say: " + heads)
+      ->transform(CLI::detail::to_lower)
+      ->type_name("NAME");
   add_text(command, "--pad", "full|minimal", "Pad to the whole size (the default), or to a multiple of the stride",
            [&](const std::string& text) {
-             if (text != "full" && text != "minimal")
+             const std::string padding = CLI::detail::to_lower(text);
+             if (padding != "full" && padding != "minimal")
                throw InputError(fmt::format("--pad takes full|minimal, not '{}'", text));
-             options.padding = text == "full" ? Padding::Full : Padding::Minimal;
+             options.padding = padding == "full" ? Padding::Full : Padding::Minimal;
            });
-  add_text(command, "--labels", "FILE", "Class names, one on each line",
+  add_text(command, "--labels", "FILE", "Class names, one on each line, or a dataset's data.yaml",
            [&](const std::string& text) { options.labels = text; });
   add_text(command, "--weights", "FILE", "The weights of a cfg or prototxt; by default the file beside it",
            [&](const std::string& text) { options.weights = text; });
@@ -213,6 +218,15 @@ void check_eval(const Request& request) {
     throw InputError("eval needs a MODEL and --images DIR, or --results FILE");
 }
 
+/// Darknet and Caffe take their weights by position, and that habit must not run the weights beside the cfg instead.
+void refuse_as_picture(const std::filesystem::path& input) {
+  const std::string extension = CLI::detail::to_lower(input.extension());
+  if (extension == ".weights" || extension == ".caffemodel")
+    throw InputError(fmt::format("{0} is not a picture; give it as --weights {0}", input.string()));
+  if (extension == ".npy")
+    throw InputError(fmt::format("{0} is not a picture; give it as --tensor NAME={0}", input.string()));
+}
+
 /// What is wrong here is wrong for any model, so it counts as wrong usage.
 void check(const Request& request, bool needs_input) {
   validate(request.options);
@@ -220,6 +234,7 @@ void check(const Request& request, bool needs_input) {
   validate(request.benchmark);
   validate(request.build);
   validate(VerifyOptions{.tolerance = request.tolerance});
+  std::ranges::for_each(request.inputs, refuse_as_picture);
   if (needs_input && request.inputs.empty() && request.tensors.empty())
     throw InputError("run needs a picture, a folder, or --tensor NAME=FILE.npy");
   if (!request.picture.empty() && request.benchmark.scope == Scope::Network)
@@ -252,6 +267,10 @@ int run_command_line(int argc, char** argv) {
   add_eval_options(scoring, request);
 
   try {
+    if (argc > 1 && argv[1][0] != '-' &&
+        app.get_subcommands([&](const CLI::App* command) { return command->check_name(argv[1]); }).empty())
+      throw InputError(
+          fmt::format("there is no command '{}'; start with one, as in `lobula run MODEL PICTURE`", argv[1]));
     app.parse(argc, argv);
     // A picture's tiles run together, unless the user bounds the batch.
     if (!request.thresholds.tile || run.count("--batch") > 0) request.options.max_batch = request.batch;

@@ -35,7 +35,7 @@ void print_head(const HeadInfo& head) {
   const Preprocessing& pre = head.preprocessing;
   const bool pads = pre.resize == Preprocessing::Resize::Letterbox || pre.resize == Preprocessing::Resize::Shrink;
   std::string parts;
-  for (const auto& [count, noun] : {std::pair{head.classes, "classes"},
+  for (const auto& [count, noun] : {std::pair{head.classes, head.classes == 1 ? "class" : "classes"},
                                     {head.keypoints, "keypoints"},
                                     {head.candidates, "candidates"},
                                     {head.max_detections, "detections at most"}})

@@ -196,6 +196,10 @@ Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
     key.input_shapes = input_shapes_at(network_, slots[0].placement.input);
   }
 
+  // A model may leave its size open, so a time means little without it.
+  if (!key.input_shapes.empty())
+    result.includes = fmt::format("at an input of {}, {}", to_string(key.input_shapes[0]), result.includes);
+
   const bool overlaps = options.scope == Scope::Host && device().id.starts_with("cuda");
   for (const Picture& frame : overlaps ? std::span(frames) : std::span<Picture>()) locks.push_back(lock_memory(frame));
   if (overlaps)

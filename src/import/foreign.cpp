@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "base/fail.h"
+#include "base/text.h"
 
 namespace lobula {
 namespace {
@@ -41,7 +42,7 @@ std::string quote_member(std::string_view json, std::string_view key, char last)
 }
 
 /// What the file is and what to do, or "" if it may be a model.
-std::string diagnose(std::string_view head, const std::filesystem::path& extension) {
+std::string diagnose(std::string_view head, std::string_view extension) {
   const bool like_onnx = head.starts_with('\x08') && !has_at(head, 2, "\x10");
   const std::string_view text = counted_text(head);
   if (head.empty()) return "is empty; download or export the model again";
@@ -102,7 +103,7 @@ std::string read_head(const std::filesystem::path& path) {
 }
 
 void refuse_foreign_file(const std::filesystem::path& path) {
-  const std::string diagnosis = diagnose(read_head(path), path.extension());
+  const std::string diagnosis = diagnose(read_head(path), lower_case(path.extension()));
   if (!diagnosis.empty()) fail<ModelError>("{}: {}", path.string(), diagnosis);
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "import/caffe/caffe.h"
 #include "import/caffe/mtcnn.h"
 #include "import/darknet/cfg.h"
@@ -46,8 +47,6 @@ bool is_caffemodel(std::string_view head) {
   return head.starts_with("\xa2\x06") || head.starts_with('\x12') || head.starts_with('\x1a');
 }
 
-fs::path with_extension(fs::path path, std::string_view extension) { return path.replace_extension(extension); }
-
 bool is_file(const fs::path& path) {
   std::error_code absent;
   return is_regular_file(path, absent);
@@ -57,9 +56,18 @@ std::vector<fs::path> files_beside(const fs::path& path, std::string_view extens
   std::vector<fs::path> files;
   std::error_code unlisted;
   for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(path).parent_path(), unlisted))
-    if (entry.path().extension() == extension) files.push_back(path.parent_path() / entry.path().filename());
+    if (has_extension(entry.path(), extension)) files.push_back(path.parent_path() / entry.path().filename());
   std::ranges::sort(files);
   return files;
+}
+
+/// The file beside it that has its name and this extension, in any letter case. If there is none, the name it would
+/// have.
+fs::path with_extension(fs::path path, std::string_view extension) {
+  if (is_file(path.replace_extension(extension))) return path;
+  for (const fs::path& file : files_beside(path, lower_case(std::string(extension))))
+    if (lower_case(file.stem()) == lower_case(path.stem())) return file;
+  return path;
 }
 
 struct Half {
@@ -92,14 +100,16 @@ std::optional<fs::path> find_other_half(const fs::path& path, const Half& half, 
 
 /// MTCNN's three networks go by det1, det2 and det3; pnet, rnet and onet; or 12net, 24net and 48net.
 std::vector<fs::path> later_mtcnn_stages(const fs::path& prototxt) {
-  constexpr std::array<std::array<std::string_view, 3>, 4> kNames{
-      {{"det1", "det2", "det3"}, {"pnet", "rnet", "onet"}, {"PNet", "RNet", "ONet"}, {"12net", "24net", "48net"}}};
+  constexpr std::array<std::array<std::string_view, 3>, 3> kNames{
+      {{"det1", "det2", "det3"}, {"pnet", "rnet", "onet"}, {"12net", "24net", "48net"}}};
   std::vector<fs::path> stages;
   for (const auto& [first, second, third] : kNames) {
-    const std::size_t at = prototxt.filename().string().find(first);
+    const std::size_t at = lower_case(prototxt.filename()).find(first);
     if (at == std::string::npos) continue;
-    for (const std::string_view name : {second, third})
-      stages.push_back(prototxt.parent_path() / prototxt.filename().string().replace(at, first.size(), name));
+    for (const std::string_view name : {second, third}) {
+      const fs::path stage = prototxt.parent_path() / prototxt.filename().string().replace(at, first.size(), name);
+      stages.push_back(with_extension(stage, stage.extension().string()));
+    }
     break;
   }
   return stages;

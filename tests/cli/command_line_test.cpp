@@ -299,7 +299,7 @@ TEST_F(CommandLine, BenchSaysWhatItTimed) {
   EXPECT_EQ(json["device"], "cpu");
   EXPECT_EQ(json["precision"], "fp32");
   EXPECT_EQ(json["batch"], 3);
-  expect_words(json["includes"], {"128x64", "NMS", "host memory"});
+  expect_words(json["includes"], {"1x3x32x64", "128x64", "NMS", "host memory"});
   EXPECT_GE(json["p99_ms"], json["median_ms"]);
   EXPECT_GT(json["images_per_s"], 0);
   EXPECT_EQ(json["profile"].at(0)["name"], "preprocess");
@@ -320,9 +320,18 @@ TEST_F(CommandLine, InspectAndDoctorDescribe) {
   expect_words(lobula({"run", "--help"}).out, {"--conf", "--tile", "yolov8-pose"});
 }
 
+TEST_F(CommandLine, ValuesMayBeInUpperCase) {
+  const Outcome outcome = lobula({"run", "colours.onnx", "red.png", "--device", "CPU", "--precision", "FP32", "--head",
+                                  "YOLOv8", "--size", "64X32", "--pad", "Full"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, on_cpu({"run", "colours.onnx", "red.png"}).out);
+}
+
 TEST_F(CommandLine, WrongUsageExitsWith2) {
   expect_refusal({}, 2, {"run", "bench"});
-  expect_refusal({"walk"}, 2, {"walk", "--help"});
+  expect_refusal({"walk"}, 2, {"no command 'walk'", "--help"});
+  expect_refusal({"run", "net.cfg", "best.weights", "red.png"}, 2, {"--weights best.weights"});
+  expect_refusal({"run", "colours.onnx", "x.npy"}, 2, {"--tensor NAME=x.npy"});
   expect_refusal({"run", "colours.onnx"}, 2, {"picture", "lobula run --help"});
   expect_refusal({"run", "colours.onnx", "--tensor", "x=x.npy"}, 2, {"--out"});
   expect_refusal({"run", "colours.onnx", "--tensor", "x.npy", "--out", "o"}, 2, {"NAME=FILE.npy"});

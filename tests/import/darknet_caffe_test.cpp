@@ -245,6 +245,14 @@ TEST_F(Darknet, EitherFileIsRecognisedByContentAndFindsTheOther) {
   EXPECT_EQ(describe(layers).head->classes, 1);
 }
 
+TEST_F(Darknet, FilesFindEachOtherInAnyLetterCase) {
+  const std::string cfg = save("YOLO.CFG", TinyYolo{}.cfg());
+  const std::string weights = save("Yolo.WEIGHTS", TinyYolo{}.stored());
+  save("YOLO.NAMES", "# One class\ncat\n");
+  EXPECT_EQ(describe(cfg).labels, std::vector{"cat"s});
+  EXPECT_EQ(run(cfg), run(weights));
+}
+
 TEST_F(Darknet, RefusesWeightsOfAnotherSizeGivingBoth) {
   const std::string cfg = save({});
   const std::string whole = TinyYolo{}.stored();

@@ -77,7 +77,7 @@ TEST(Labels, ReadTheSameHoweverTheFileWasSaved) {
   const ScratchFolder folder;
   for (const char* text : {"café\ntraffic light\nz\n",
                            "\xef\xbb\xbf"
-                           "café \r\n\r\n\ttraffic light\r\nz"}) {
+                           "# Three classes\r\ncafé \r\n\r\n\ttraffic light\r\nz"}) {
     write_file(folder / "labels.txt", text);
     EXPECT_EQ(read_labels(folder / "labels.txt"), (Labels{"café", "traffic light", "z"}));
   }
@@ -85,6 +85,19 @@ TEST(Labels, ReadTheSameHoweverTheFileWasSaved) {
   expect_error<InputError>([&] { read_labels(folder / "blank.txt"); }, {"blank.txt", "no labels"});
   write_file(folder / "wide.txt", std::string_view("\xff\xfez\0", 4));
   expect_error<InputError>([&] { read_labels(folder / "wide.txt"); }, {"UTF-8"});
+}
+
+TEST(Labels, MayStartWithAHashOrComeFromADatasetsYaml) {
+  const ScratchFolder folder;
+  write_file(folder / "signs.txt", "# \n#7\n");
+  EXPECT_EQ(read_labels(folder / "signs.txt"), (Labels{"#", "#7"}));
+  for (const char* text : {"path: x\r\nnames:\r\n  0: no\r\n  1: hard hat\r\n", "nc: 2\nnames: ['no', 'hard hat']"}) {
+    write_file(folder / "DATA.YAML", text);
+    EXPECT_EQ(read_labels(folder / "DATA.YAML"), (Labels{"no", "hard hat"}));
+  }
+  expect_error([&] { describe(folder / "DATA.YAML"); }, {"dataset", "--labels"});
+  write_file(folder / "none.yml", "path: x");
+  expect_error<InputError>([&] { read_labels(folder / "none.yml"); }, {"none.yml", "names:"});
 }
 
 TEST(Labels, ReplaceTheModelsOwnAndMustMatchItsClasses) {

@@ -576,6 +576,7 @@ TEST_F(Yaml, MistakesAreNamedWithTheirLine) {
   refuses("resize: squash", {"line 2", "'squash'", "letterbox, stretch"});
   refuses("head: yolov99", {"line 2", "yolov99", "yolov8"});
   refuses("size: [64, 32]", {"line 2", "WIDTHxHEIGHT"});
+  refuses("head: YOLOv8\nmean: [0.485, 0.456, 0.406]\nstd: 0.225", {"model.yaml", "multiply both by 255"});
   refuses("std: 0", {"line 2", "'std'"});
   refuses("conf: 0.1\nCONF: 0.2", {"line 3", "twice"});
   refuses("labels: [a, b", {"not YAML"});

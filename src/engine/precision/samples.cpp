@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "lobula/npy.h"
 
 namespace lobula {
@@ -14,7 +15,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t kMostFiles = 1024;
 constexpr std::size_t kMostMeasured = 64;  // These stay in memory, and run once for each choice of layers.
 
-bool is_npy(const fs::path& file) { return file.extension() == ".npy"; }
+bool is_npy(const fs::path& file) { return has_extension(file, ".npy"); }
 
 std::vector<fs::path> files_in(const fs::path& folder, const Description& description) {
   std::vector<fs::path> pictures;

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "import/context.h"
 #include "import/darknet/layers.h"
 
@@ -85,15 +86,13 @@ void read_block(WeightFile& file, const Block& block, std::span<float> weights, 
 std::optional<std::string> names_in(const fs::path& path, std::int64_t classes) {
   const std::string text = read_file(path, limits::kLabelFileBytes);
   std::string list;
-  std::size_t at = text.starts_with("\xef\xbb\xbf") ? 3 : 0;
-  for (; (at = text.find_first_not_of(" \t\r\n", at)) != std::string::npos; --classes) {
-    const std::string line = text.substr(at, text.find_first_of("\r\n", at) - at);
+  for_each_listed(text, [&](std::string_view name) {
     list += list.empty() ? "['" : ", '";
-    for (const char letter : line.substr(0, line.find_last_not_of(" \t") + 1))
+    for (const char letter : name)
       list += letter == '\\' || letter == '\'' ? std::string{'\\', letter} : std::string{letter};
     list += "'";
-    at += line.size();
-  }
+    --classes;
+  });
   return classes == 0 && text.find('\0') == std::string::npos ? std::optional(list + "]") : std::nullopt;
 }
 
@@ -102,10 +101,10 @@ void find_labels(Network& network, const fs::path& cfg, std::int64_t classes) {
   std::vector<std::string> fitting;
   std::error_code unlisted;
   for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(cfg).parent_path(), unlisted)) {
-    if (entry.path().extension() != ".names" || !entry.is_regular_file(unlisted)) continue;
+    if (!has_extension(entry.path(), ".names") || !entry.is_regular_file(unlisted)) continue;
     const std::optional<std::string> names = names_in(entry.path(), classes);
     if (!names) continue;
-    if (entry.path().stem() == cfg.stem()) network.metadata["names"] = *names;
+    if (lower_case(entry.path().stem()) == lower_case(cfg.stem())) network.metadata["names"] = *names;
     fitting.push_back(*names);
   }
   if (fitting.size() == 1) network.metadata.emplace("names", fitting[0]);

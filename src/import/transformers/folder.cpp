@@ -14,8 +14,10 @@ bool is_model_file(const std::filesystem::path& path) {
 Network read_folder(const std::filesystem::path& path) {
   const std::filesystem::path folder = is_model_file(path) ? path.parent_path() : path;
   if (std::error_code absent; !std::filesystem::exists(folder / kConfigFile, absent))
-    fail<FileError>("{}: the folder has no {}; name a model file, or a folder written by save_pretrained()",
-                    path.string(), kConfigFile);
+    fail<FileError>(
+        "{}: is a folder with no {}; name the model's own file before any pictures, or a folder that save_pretrained() "
+        "wrote",
+        path.string(), kConfigFile);
   const DetrConfig config = read_config(folder / kConfigFile);
   auto checkpoint = read_safetensors(folder / kWeightsFile);
   Network network =

@@ -3,7 +3,9 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "vision/description/settings.h"
+#include "vision/description/yaml.h"
 
 namespace lobula {
 namespace {
@@ -56,21 +58,17 @@ Metadata read_metadata(MetadataValues values, const ModelOptions& options) {
 }
 
 std::vector<std::string> read_labels(const std::filesystem::path& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr std::string_view kSpace = " \t\r\n";
+  if (is_named_as_yaml(path)) return read_dataset_labels(path);
   const std::string content = read_file(path, limits::kLabelFileBytes);
   if (content.find('\0') != std::string::npos)
     fail<InputError>("{}: this is not UTF-8 text; save the labels as UTF-8, one on each line", path.string());
 
   std::vector<std::string> labels;
-  std::size_t at = content.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
-  while ((at = content.find_first_not_of(kSpace, at)) != std::string::npos) {
+  for_each_listed(content, [&](std::string_view label) {
     if (std::ssize(labels) == limits::kClasses)
       fail<InputError>("{}: it has more labels than the limit of {}", path.string(), limits::kClasses);
-    const std::string line = content.substr(at, content.find_first_of("\r\n", at) - at);
-    labels.push_back(line.substr(0, line.find_last_not_of(kSpace) + 1));
-    at += line.size();
-  }
+    labels.emplace_back(label);
+  });
   if (labels.empty()) fail<InputError>("{}: it has no labels; write one class on each line", path.string());
   return labels;
 }

@@ -55,7 +55,7 @@ void fold_options(MetadataValues& values, const ModelOptions& options);
 /// Folds in the options first, so that an option mends a bad value.
 Metadata read_metadata(MetadataValues values, const ModelOptions& options);
 
-/// One label on each line. A byte order mark, blank lines and space around a label do not count.
+/// One label on each line, or the `names` of a dataset's YAML file.
 std::vector<std::string> read_labels(const std::filesystem::path& path);
 
 }  // namespace lobula

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "vision/heads/head.h"
 
 namespace lobula {
@@ -30,10 +31,9 @@ int to_side(std::string_view text) { return to_number<int>(text, 1, limits::kNet
 
 template <class T>
 T to_choice(const Literal& value, std::initializer_list<std::pair<std::string_view, T>> choices) {
-  const auto same_letter = [](unsigned char given, char wanted) { return std::tolower(given) == wanted; };
   std::string list;
   for (const auto& [name, choice] : choices) {
-    if (std::ranges::equal(value.text, name, same_letter)) return choice;
+    if (lower_case(value.text) == name) return choice;
     list += fmt::format("{}{}", list.empty() ? "" : ", ", name);
   }
   fail<ModelError>("'{:.20}' is not one of {}", value.text, list);
@@ -48,12 +48,12 @@ std::array<float, 3> to_channels(const Literal& value, float lowest) {
 }
 
 void read_head(const Literal& value, Metadata& metadata) {
-  if (find_head(value.text) == nullptr) {
+  if (find_head(lower_case(value.text)) == nullptr) {
     std::string list;
     for (const std::string& name : head_names()) list += (list.empty() ? "" : ", ") + name;
     fail<ModelError>("there is no head '{:.40}'; use one of {}", value.text, list);
   }
-  metadata.head = value.text;
+  metadata.head = lower_case(value.text);
 }
 
 void read_size(const Literal& value, Metadata& metadata) {

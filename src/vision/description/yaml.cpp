@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <fstream>
 #include <set>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "import/engine_file/engine_file.h"
 #include "import/import.h"
 #include "vision/description/settings.h"
@@ -23,13 +25,13 @@ constexpr std::string_view kHubPrefix = "hf:";
 
 /// Keys are the same in any case, and with hyphens for underscores.
 std::string plain(std::string key) {
-  for (char& letter : key) letter = letter == '-' ? '_' : static_cast<char>(std::tolower(std::uint8_t(letter)));
-  return key;
+  std::ranges::replace(key, '-', '_');
+  return lower_case(std::move(key));
 }
 
 bool is_description(const fs::path& path) {
   if (std::error_code absent; !is_regular_file(path, absent) || is_engine_file(path)) return false;
-  if (const std::string ending = plain(path.extension()); ending == ".yaml" || ending == ".yml") return true;
+  if (is_named_as_yaml(path)) return true;
   std::string start(4096, '\0');
   start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
   const auto is_text = [](std::uint8_t byte) { return byte >= ' ' || std::isspace(byte) != 0; };
@@ -54,13 +56,25 @@ void append_literal(std::string& text, const YAML::Node& node, int depth) {
   text += node.IsMap() ? '}' : ']';
 }
 
+YAML::Node parse(const fs::path& path) {
+  try {
+    return YAML::Load(read_file(path, limits::kDescriptionBytes));
+  } catch (const YAML::Exception& error) {
+    fail<ModelError>("{}, line {}: this is not YAML ({}); check its brackets and quotes, and indent with spaces",
+                     path.string(), error.mark.line + 1, error.msg);
+  }
+}
+
 /// What a description says. Paths in it start from its own folder.
 class DescriptionFile {
  public:
   /// The user's options come before the file's.
   DescriptionFile(fs::path path, ModelOptions given) : options(std::move(given)), path_(std::move(path)) {
-    const YAML::Node root = parse();
+    const YAML::Node root = parse(path_);
     if (!root.IsMap()) refuse_without_model();
+    if (root["names"] && !root["model"])
+      fail<ModelError>("{}: it describes a dataset; name the model itself, and give this file as --labels",
+                       path_.string());
     std::set<std::string> seen;
     for (const auto& entry : root) {
       const std::string key = plain(entry.first.Scalar());
@@ -72,6 +86,7 @@ class DescriptionFile {
       }
     }
     if (model.empty()) refuse_without_model();
+    refuse_fractions_of_a_byte();
   }
 
   std::string model;
@@ -79,13 +94,14 @@ class DescriptionFile {
   MetadataValues values;
 
  private:
-  YAML::Node parse() const {
-    try {
-      return YAML::Load(read_file(path_, limits::kDescriptionBytes));
-    } catch (const YAML::Exception& error) {
-      fail<ModelError>("{}, line {}: this is not YAML ({}); check its brackets and quotes, and indent with spaces",
-                       path_.string(), error.mark.line + 1, error.msg);
-    }
+  /// Values such as ImageNet's (0.485, ...) would make a network's input 255 times too large.
+  void refuse_fractions_of_a_byte() const {
+    const Metadata metadata = read_metadata(values, {});
+    const auto is_fraction = [](float level) { return level > 0 && level < 1; };
+    if (metadata.mean && metadata.deviation && std::ranges::all_of(*metadata.mean, is_fraction) &&
+        std::ranges::all_of(*metadata.deviation, is_fraction))
+      fail<ModelError>("{}: mean and std apply to bytes from 0 to 255, but these are fractions; multiply both by 255",
+                       path_.string());
   }
 
   [[noreturn]] void refuse_without_model() const {
@@ -196,6 +212,23 @@ void add_preprocessing(YamlText& yaml, const Preprocessing& pre) {
 }
 
 }  // namespace
+
+bool is_named_as_yaml(const fs::path& path) { return has_extension(path, ".yaml") || has_extension(path, ".yml"); }
+
+std::vector<std::string> read_dataset_labels(const fs::path& path) {
+  const YAML::Node root = parse(path);
+  if (!root.IsMap() || !root["names"] || root["names"].size() == 0)
+    fail<InputError>("{}: it has no labels; list the classes under `names:`", path.string());
+  Metadata metadata;
+  try {
+    std::string literal;
+    append_literal(literal, root["names"], 0);
+    read_label_list(parse_python_literal(literal), metadata);
+  } catch (const ModelError& error) {
+    fail<InputError>("{}: 'names': {}", path.string(), error.what());
+  }
+  return std::move(metadata.labels);
+}
 
 Network load_network(const std::string& source, const ModelOptions& options, Weights weights) {
   if (!is_description(source)) return import_network(source, options, weights);

@@ -1,12 +1,12 @@
 // Chooses a codec: by content to read, by extension to write.
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <string_view>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "lobula/picture.h"
 #include "vision/pictures/codecs.h"
 
@@ -43,8 +43,7 @@ constexpr std::array kSignatures{
 using Encoder = std::string (*)(const PictureView&);
 
 Encoder encoder_for(const std::filesystem::path& path) {
-  std::string extension = path.extension();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string extension = lower_case(path.extension());
   if (extension == ".jpg" || extension == ".jpeg") return encode_jpeg;
   if (extension == ".png") return encode_png;
   if (extension == ".webp") return encode_webp;
