@@ -2,8 +2,7 @@
 // weights, so parts with different scales can be joined, cut, pooled and repeated as plain bytes.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <ranges>
+#include <limits>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -65,7 +64,9 @@ float round_taps(std::span<const float> exact, std::span<std::int8_t> rounded) {
   while (std::abs(error) > 0.501F) {
     const float sign = std::copysign(1.0F, error);
     const auto excess = [&](std::size_t i) { return sign * (static_cast<float>(rounded[i]) - exact[i]); };
-    const std::size_t worst = std::ranges::max(std::views::iota(std::size_t{0}, exact.size()), {}, excess);
+    std::size_t worst = 0;
+    for (std::size_t i = 1; i < exact.size(); ++i)
+      if (excess(i) > excess(worst)) worst = i;
     rounded[worst] = static_cast<std::int8_t>(static_cast<float>(rounded[worst]) - sign);
     error -= sign;
   }
@@ -147,7 +148,7 @@ class Quantisation {
   Graph run(const Graph& original) && {
     const std::vector<Node*> nodes = original.nodes();
     for (const Port& output : original.outputs()) needs_[output.value].real = true;
-    for (const Node* node : nodes | std::views::reverse) pass_needs_back(*node);
+    std::for_each(nodes.rbegin(), nodes.rend(), [&](const Node* node) { pass_needs_back(*node); });
 
     for (const Port& input : original.inputs()) forms_[input.value].real = graph_.add_input(input.name, *input.value);
     for (const Node* node : nodes) add(*node);
