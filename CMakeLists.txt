@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(lobula VERSION 0.1.0 LANGUAGES CXX)
+project(lobula VERSION 0.1.0 DESCRIPTION "Vision models to results, on an NVIDIA GPU or a CPU" LANGUAGES CXX)
 
 option(LOBULA_TESTS "Build the tests" OFF)
+option(LOBULA_INSTALL "Build the shared library, and have install rules" ${PROJECT_IS_TOP_LEVEL})
+option(LOBULA_PYTHON "Build the Python package" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,6 +33,8 @@ include(cmake/embed.cmake)
 
 # One library. Each layer's CMakeLists.txt adds its sources and the libraries that it alone uses.
 add_library(lobula STATIC)
+add_library(lobula::lobula ALIAS lobula)
+target_compile_features(lobula INTERFACE cxx_std_20)
 target_include_directories(lobula PUBLIC include PRIVATE src)
 target_link_libraries(lobula PRIVATE fmt::fmt Threads::Threads)
 target_compile_definitions(lobula PRIVATE LOBULA_VERSION="${PROJECT_VERSION}")
@@ -43,6 +47,15 @@ endfunction()
 foreach(layer base graph import passes backend/reference backend/cpu backend/cuda vision engine cli)
   add_subdirectory(src/${layer})
 endforeach()
+
+if(LOBULA_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(LOBULA_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  add_subdirectory(src/python)
+endif()
 
 if(LOBULA_TESTS)
   enable_testing()

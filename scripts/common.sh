@@ -12,6 +12,7 @@ readonly CORE_PACKAGES=(
   libcurl4-openssl-dev ca-certificates
 )
 readonly TEST_PACKAGES=(libgtest-dev libonnx-testdata)
+readonly PYTHON_TEST_PACKAGES=(pybind11==3.1.0 pytest numpy pillow onnx)
 
 step() { printf '\n== %s\n' "$*" >&2; }
 
@@ -57,9 +58,16 @@ install_python_packages() {
   build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
 }
 
-# Configures and builds one preset of CMakePresets.json.
+# Configures and builds one preset of CMakePresets.json. Further arguments go to cmake.
 build() {
   step "Building"
-  cmake --preset "$1" --log-level=WARNING
+  cmake --preset "$1" --log-level=WARNING "${@:2}"
   cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
+
+# Builds the tests, and the Python package for build/venv.
+build_tests() {
+  install_packages python3-dev
+  install_python_packages "${PYTHON_TEST_PACKAGES[@]}"
+  build test -DLOBULA_PYTHON=ON -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
 }

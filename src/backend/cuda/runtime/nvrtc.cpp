@@ -1,5 +1,6 @@
 #include "backend/cuda/runtime/nvrtc.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <link.h>
 
@@ -43,6 +44,10 @@ std::vector<std::string> places_to_try() {
   for (const std::string& toolkit :
        {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda*"), std::string("/opt/cuda")})
     add(toolkit, "/lib64");
+
+  // pip puts NVRTC beside our Python package, whose environment need not be active.
+  if (Dl_info self{}; dladdr(reinterpret_cast<void*>(&files_matching), &self) != 0 && self.dli_fname != nullptr)
+    add(std::filesystem::path(self.dli_fname).parent_path().parent_path(), "/nvidia/*/lib");
 
   std::vector<std::string> pythons{environment("VIRTUAL_ENV"),
                                    environment("CONDA_PREFIX"),
