@@ -77,27 +77,24 @@ class Core {
     }
   }
 
-  // Sums stay in halves for only 16 terms, and are then added in FP32. That keeps their error near that of rounding
-  // the result, however deep the layer.
+  // Sums stay in halves for only 8 terms, and are then added in FP32. That keeps their error at about twice that of
+  // rounding the result, however deep the layer.
   INLINE void multiply(const uint4* pixels, const uint4* weights, Flag<true>) {
-#pragma unroll 1
-    for (int pair = 0; pair < TEAM_UNITS; pair += 2) {
+#pragma unroll 2
+    for (int unit = 0; unit < TEAM_UNITS; ++unit) {
       Vector<half, TN> partial[TM];
+      Vector<half, 8> a[TM];
 #pragma unroll
-      for (int unit = 0; unit < 2; ++unit) {
-        Vector<half, 8> a[TM];
+      for (int i = 0; i < TM; ++i) a[i] = load_vector<8>(halves(pixels + row_start(i * THREADS_DOWN) + unit));
 #pragma unroll
-        for (int i = 0; i < TM; ++i) a[i] = load_vector<8>(halves(pixels + row_start(i * THREADS_DOWN) + pair + unit));
+      for (int k = 0; k < 8; ++k) {
+        const Vector<half, TN> b = load_vector<TN>(halves(weights + unit * BN) + k * BN + column(0));
 #pragma unroll
-        for (int k = 0; k < 8; ++k) {
-          const Vector<half, TN> b = load_vector<TN>(halves(weights + (pair + unit) * BN) + k * BN + column(0));
-#pragma unroll
-          for (int i = 0; i < TM * TN; ++i) {
-            const int m = i / TN, n = i % TN;
-            if (!FAST_HALVES) sums_[m][n] += element(a[m], k) * element(b, n);
-            if (FAST_HALVES && n % 2 == 0)
-              add_products(partial[m].words[n / 2], element(a[m], k), b.words[n / 2], unit + k == 0);
-          }
+        for (int i = 0; i < TM * TN; ++i) {
+          const int m = i / TN, n = i % TN;
+          if (!FAST_HALVES) sums_[m][n] += element(a[m], k) * element(b, n);
+          if (FAST_HALVES && n % 2 == 0)
+            add_products(partial[m].words[n / 2], element(a[m], k), b.words[n / 2], k == 0);
         }
       }
 #pragma unroll
