@@ -1,4 +1,6 @@
 // Calibration, scales from other tools, and the faults of low precision that users meet.
+#include <cmath>
+
 #include "base/files.h"
 #include "engine/precision/agreement.h"
 #include "import/engine_file/engine_file.h"
