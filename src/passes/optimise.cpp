@@ -25,4 +25,10 @@ void fold_upsampling(Graph& graph, bool repeats_residuals) {
   if (repeats_residuals) rewrite(graph, {rules::read_residual_coarsely});
 }
 
+void spread_long_rows(Graph& graph) {
+  rewrite(graph, {rules::spell_out_long_normalisation, rules::reduce_in_two_stages});
+}
+
+void keep_pixels_exact(Graph& graph) { rewrite(graph, {rules::keep_pixels_exact}); }
+
 }  // namespace lobula

@@ -17,5 +17,9 @@ void optimise(Graph& graph, const Fusions& fusions);
 /// Moves work to before an upsampling. With `repeats_residuals`, for a back end whose convolutions take a
 /// `residual_repeat`, the upsampled copy goes too. It comes after precisions are chosen, as it adds layers.
 void fold_upsampling(Graph& graph, bool repeats_residuals);
+/// For a GPU, before optimise(): cuts work on a few long rows into parts that can run side by side.
+void spread_long_rows(Graph& graph);
+/// For FP16, after precisions are chosen: spares a picture's bytes from rounding.
+void keep_pixels_exact(Graph& graph);
 
 }  // namespace lobula

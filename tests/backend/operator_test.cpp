@@ -133,6 +133,14 @@ TEST_P(Operators, NormalisationOfLargeValues) {
                             graph.add(ops::Normalize{1}, {x, constant({2, 1, 1}), scalar(graph, 1)})});
 }
 
+TEST_P(Operators, AFewLongRows) {
+  using Kind = ops::Reduce::Kind;
+  Value* x = apply(graph, Add, {transpose(graph, input({2, 46 * 54, 5}), {0, 2, 1}), scalar(graph, 30)});
+  expect_matches_reference({graph.add(ops::Normalize{2}, {x, constant({5, 1}), constant({5, 1})}),
+                            graph.add(ops::Reduce{Kind::Mean, 2}, {x}), graph.add(ops::Reduce{Kind::Max, 2}, {x}),
+                            graph.add(ops::Reduce{Kind::Min, 0}, {input({1031, 3})})});
+}
+
 TEST_P(Operators, MatrixProducts) {
   Value* a = input({2, 1, 70, 35});
   expect_matches_reference({graph.add(ops::MatMul{}, {a, input({1, 3, 35, 67})}),

@@ -115,6 +115,19 @@ TEST(Schedule, SharesMemoryOnlyAlongDependencies) {
   EXPECT_LT(program.arena_bytes, small_schedule({.reuse_buffers = false}).program.arena_bytes);
 }
 
+TEST(Schedule, LeavesPixelsExactAndTheirScaleInTheWeights) {
+  Graph graph;
+  Value* pictures = graph.add(ops::Letterbox{.width = 8, .height = 8, .scale = {1.0F / 255, -3, 1}},
+                              {graph.add_input("frames", {DataType::UInt8, {1, sizeof(ops::Frame)}})});
+  Value* weights = graph.add_constant(Tensor::from({1, 3, 1, 1}, std::vector<float>{255, 8, 5}));
+  graph.add_output("sums",
+                   graph.add(ops::Conv{}, {pictures, weights, graph.add_constant(Tensor(DataType::Float32, {1}))}));
+  const Program program = cuda::schedule(std::move(graph), {}, {.precision = DataType::Float16}).program;
+  EXPECT_EQ(program.steps[0].op.as<ops::Letterbox>()->scale, (std::array{1.0F / 256, 4.0F, 1.0F}));
+  test::expect_close(program.constant(program.steps[1].inputs[1]),
+                     Tensor::from({1, 3, 1, 1}, std::vector<float>{256, -6, 5}), 1e-6);
+}
+
 void expect_same_bits_however_it_runs(const Graph& graph, const Tensor& input) {
   const auto backend = cuda::open_backend();
   for (const DataType precision : {DataType::Float16, DataType::Float32}) {

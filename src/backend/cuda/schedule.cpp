@@ -28,17 +28,19 @@ void spare_memory_trips(Program& program, const Target& target, unsigned tactic_
 
 }  // namespace
 
-Schedule schedule(Graph graph, [[maybe_unused]] const Target& target, const CompileOptions& options) {
+Schedule schedule(Graph graph, const Target& target, const CompileOptions& options) {
   if (options.precision != DataType::Float32 && options.precision != DataType::Float16)
     fail<InputError>("a GPU computes in fp32 or fp16, not {}", to_string(options.precision));
   constexpr std::int64_t kHalvesIn16Bytes = 8;
   const LayerPrecisions* layers = options.layers.get();
+  spread_long_rows(graph);
   optimise(graph, fusions_for(layers, {.attention = attention_fits, .split_unit = kHalvesIn16Bytes}));
   if (options.precision == DataType::Float16) {
     const std::vector<std::string> kept = keep_overflows_in_fp32(graph, layers);
     if (!kept.empty() && options.notice) options.notice(overflow_notice(kept));
   }
   quantise(graph, layers);
+  if (options.precision == DataType::Float16) keep_pixels_exact(graph);
   fold_upsampling(graph, /*repeats_residuals=*/true);
 
   Schedule result{lower(graph, {options.precision, 16})};

@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <utility>
 
 #include "graph/build.h"
 #include "graph/ops/conv.h"
+#include "graph/ops/letterbox.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/views.h"
 #include "passes/rules/rules.h"
@@ -184,6 +187,29 @@ Patch split_conv(Graph& graph, const Node& node, const Fusions& fusions) {
   if (covered != whole->shape[1] || patch.size() < 2) return {};
   const Values outputs = graph.add_node(conv, node.inputs);
   for (std::size_t i = 0; i < patch.size(); ++i) patch[i].replacement = outputs[i];
+  return patch;
+}
+
+Patch keep_pixels_exact(Graph& graph, const Node& node) {
+  const auto* conv = node.op.as<ops::Conv>();
+  const auto* letterbox = made_only_for_user_by<ops::Letterbox>(node.inputs[0]);
+  if (conv == nullptr || letterbox == nullptr || conv->groups != 1 || !has_constant_weights(node)) return {};
+  ops::Letterbox exact = *letterbox;
+  std::vector<float> factors;
+  for (float& scale : exact.scale) {
+    if (!std::isnormal(scale)) return {};
+    const float power = std::exp2(std::round(std::log2(std::abs(scale))));
+    factors.push_back(std::exchange(scale, power) / power);
+  }
+  if (exact.scale == letterbox->scale) return {};
+  Values inputs = node.inputs;
+  inputs[1] = apply(graph, Function::Mul, {inputs[1], graph.add_constant(Tensor::from({3, 1, 1}, factors))});
+  graph.name_new_nodes(inputs[0]->producer->name);
+  inputs[0] = graph.add(exact, inputs[0]->producer->inputs);
+  graph.name_new_nodes(node.name);
+  const Values outputs = graph.add_node(*conv, inputs);
+  Patch patch;
+  for (std::size_t i = 0; i < outputs.size(); ++i) patch.push_back({node.outputs[i], outputs[i]});
   return patch;
 }
 

@@ -42,6 +42,13 @@ Patch fuse_epilogue(Graph& graph, const Node& node);
 Patch merge_sibling_convs(Graph& graph, const Node& node, const Fusions& fusions);
 /// A convolution that is only read in channel slices writes each on its own, so that each can land in a Concat.
 Patch split_conv(Graph& graph, const Node& node, const Fusions& fusions);
+/// Of a Letterbox's scales, all but a power of two moves into the convolution that follows. Bytes then stay exact as
+/// halves, where a network is most sensitive.
+Patch keep_pixels_exact(Graph& graph, const Node& node);
+
+// long_rows.cpp
+Patch reduce_in_two_stages(Graph& graph, const Node& node);
+Patch spell_out_long_normalisation(Graph& graph, const Node& node);
 
 // upsampling.cpp
 /// Of a 1x1 convolution of a Concat, the share that reads an upsampled part runs first, on a fraction of the pixels.

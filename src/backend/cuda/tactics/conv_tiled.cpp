@@ -245,11 +245,13 @@ Tensor pack_weights(const Job& job, const Tiling& t) {
 }
 
 Kernel build(const Job& job, const Tiling& t) {
+  // A stem's products of smooth pictures mostly cancel, which sums in halves would not survive.
+  const bool sums_in_halves = job.target.fast_halves() && !is_stem(job.step);
   Kernel kernel =
       conv_source(job.step, t.shape)
           .constants({{"BUNDLES", t.bundles}, {"LOAD", static_cast<int>(t.load)}, {"THREADS", t.threads()}})
           .constants({{"BM", t.bm}, {"BN", t.bn}, {"BK", t.bk}, {"TM", t.tm}, {"TN", t.tn}})
-          .constants({{"SPLIT", t.split}, {"STAGES", t.stages}, {"FAST_HALVES", job.target.fast_halves()}})
+          .constants({{"SPLIT", t.split}, {"STAGES", t.stages}, {"FAST_HALVES", sums_in_halves}})
           .alias("Factor", type_name(t.factor))
           .alias("Sum", t.factor == DataType::Int8 ? "int" : "float")
           .kernel(fmt::format("conv/{}", t.core_name()), t.blocks() * t.threads(), static_cast<int>(t.threads()),

@@ -17,6 +17,8 @@ struct Stem {
 
   std::int64_t columns() const { return round_up(shape.filters, 16); }
   std::int64_t steps() const { return ceil_div(shape.taps(), 4); }
+  /// A network is most sensitive to its first weights, and a small window leaves the tensor cores time to spare.
+  std::int64_t terms() const { return steps() <= 3 && columns() <= 32 ? 2 : 1; }
   std::int64_t rounds() const { return ceil_div(shape.span(0, tile_height) * shape.span(1, tile_width), kThreads); }
   std::int64_t tiles(const Shape& final) const {
     const auto along = [&](std::int64_t tile) { return pool_size > 0 ? (tile - pool_size) / 2 + 1 : tile; };
@@ -28,11 +30,16 @@ Tensor pack_weights(const Job& layer, const Stem& stem) {
   const Weights weights(layer);
   const std::int64_t run = longest_run(layer.step, stem.columns());
   std::vector<Half> packed;
-  for (std::int64_t half_step = 0; half_step < 2 * stem.steps(); ++half_step)
-    for (std::int64_t column = 0; column < stem.columns(); ++column)
-      for (int k = 0; k < 8; ++k)
-        packed.push_back(weights.half_at(filter_of_column(column, stem.columns(), run), half_step % 2 * 2 + k % 2,
-                                         half_step / 2 * 4 + k / 2));
+  for (std::int64_t term = 0; term < stem.terms(); ++term)
+    for (std::int64_t half_step = 0; half_step < 2 * stem.steps(); ++half_step)
+      for (std::int64_t column = 0; column < stem.columns(); ++column)
+        for (int k = 0; k < 8; ++k) {
+          const std::int64_t filter = filter_of_column(column, stem.columns(), run);
+          const std::int64_t channel = half_step % 2 * 2 + k % 2;
+          const std::int64_t tap = half_step / 2 * 4 + k / 2;
+          const Half rounded = weights.half_at(filter, channel, tap);
+          packed.push_back(term == 0 ? rounded : Half(weights.at(filter, channel, tap) - static_cast<float>(rounded)));
+        }
   return Tensor::from({std::ssize(packed)}, packed);
 }
 
@@ -51,18 +58,19 @@ Kernel build(const Job& job, const Stem& stem) {
   seen.outputs = job.step.outputs;
 
   const Job layer{conv, job.program, job.target};
-  Kernel kernel = source.constants({{"TILE_H", stem.tile_height}, {"TILE_W", stem.tile_width}, {"BN", stem.columns()}})
-                      .constants({{"RUN", longest_run(conv, stem.columns())}, {"STAGED_PITCH", pitch}})
-                      .constants({{"POOL_SIZE", stem.pool_size}, {"POOL_PAD", stem.pool_pad}})
-                      .constants({{"FINAL_H", final.shape[2]}, {"FINAL_W", final.shape[3]}})
-                      .alias("Final", pixels_type(final))
-                      .line(wgmma::definition(stem.columns(), false, true))
-                      .kernel("conv/wgmma_stem", stem.tiles(final.shape) * kThreads, kThreads,
-                              conv_arguments({seen, job.program, job.target}, conv.inputs[0],
-                                             [=] { return pack_weights(layer, stem); }));
+  Kernel kernel =
+      source.constants({{"TILE_H", stem.tile_height}, {"TILE_W", stem.tile_width}, {"BN", stem.columns()}})
+          .constants({{"RUN", longest_run(conv, stem.columns())}, {"STAGED_PITCH", pitch}, {"TERMS", stem.terms()}})
+          .constants({{"POOL_SIZE", stem.pool_size}, {"POOL_PAD", stem.pool_pad}})
+          .constants({{"FINAL_H", final.shape[2]}, {"FINAL_W", final.shape[3]}})
+          .alias("Final", pixels_type(final))
+          .line(wgmma::definition(stem.columns(), false, true))
+          .kernel("conv/wgmma_stem", stem.tiles(final.shape) * kThreads, kThreads,
+                  conv_arguments({seen, job.program, job.target}, conv.inputs[0],
+                                 [=] { return pack_weights(layer, stem); }));
   constexpr std::int64_t kMostNumberKinds = 4;
-  kernel.shared_bytes = stem.columns() * (stem.steps() * 32 + kMostNumberKinds * 4) + stem.rounds() * kThreads * 8 +
-                        staged * pitch * bytes + 16;
+  kernel.shared_bytes = stem.columns() * (stem.terms() * stem.steps() * 32 + kMostNumberKinds * 4) +
+                        stem.rounds() * kThreads * 8 + staged * pitch * bytes + 16;
   kernel.persistent_unit = 1;
   return kernel;
 }

@@ -98,14 +98,15 @@ INLINE void pin(T (&numbers)[COUNT]) {
   for (int i = 0; i < COUNT; ++i) pin(numbers[i]);
 }
 
-// `weights` are in shared memory, as [16 bytes of depth][column][16 bytes]. It waits for the result.
-template <int COUNT, int DEPTH>
+// `weights` are the sum of TERMS matrices in shared memory, each as [16 bytes of depth][column][16 bytes]. It waits for
+// the result.
+template <int TERMS = 1, int COUNT, int DEPTH>
 INLINE void multiply_from_registers(float (&sums)[COUNT], u32 (&pairs)[DEPTH][4], u32 weights) {
   const u64 b = matrix_descriptor(weights, COUNT * 32, 128, 0);
   pin(pairs), pin(sums);
   begin_products();
 #pragma unroll
-  for (int k = 0; k < DEPTH; ++k) wgmma(sums, pairs[k], b + k * COUNT * 4, k > 0);
+  for (int k = 0; k < TERMS * DEPTH; ++k) wgmma(sums, pairs[k % DEPTH], b + k * COUNT * 4, k > 0);
   commit_products();
   await_products<0>();
   pin(pairs), pin(sums);

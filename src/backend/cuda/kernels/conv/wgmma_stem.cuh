@@ -5,7 +5,8 @@
 //   TILE_H, TILE_W, BN, RUN, an overload of wgmma()
 //   POOL_SIZE (0 for none), POOL_PAD, FINAL_H, FINAL_W, Final (a Pixels). With a pool, destination() is in shared
 //   memory, where a tile's pixels are STAGED_PITCH apart.
-// Weights are packed as [step][channels 0 and 1, or 2 and 3][column][tap][channel].
+//   TERMS   1, or 2 if each weight is a half and what rounding to it has left
+// Weights are packed as [term][step][channels 0 and 1, or 2 and 3][column][tap][channel].
 #include "common/hopper.cuh"
 #include "common/maximum.cuh"
 #include "conv/fragments.cuh"
@@ -19,7 +20,7 @@ constexpr int PATCH_W = (TILE_W - 1) * SW + (KW - 1) * DW + 1, PATCH_H = (TILE_H
 constexpr int ROUNDS = ceil_div(PATCH_W * PATCH_H, THREADS);
 
 struct Shared {
-  uint4 weights[STEPS * 2 * BN];
+  uint4 weights[TERMS * STEPS * 2 * BN];
   float numbers[NUMBER_KINDS][BN];
   uint2 patch[ROUNDS * THREADS];
   Out staged[POOLS ? TILE_PIXELS * STAGED_PITCH : 1];
@@ -70,7 +71,7 @@ INLINE void convolve(const Shared& shared, const ConvOperands& operands, const T
     }
   }
   float sums[BN / 2];
-  multiply_from_registers(sums, pairs, u32(__cvta_generic_to_shared(shared.weights)));
+  multiply_from_registers<TERMS>(sums, pairs, u32(__cvta_generic_to_shared(shared.weights)));
   fragment.load_residuals(operands, 0);
 #pragma unroll
   for (int block = 0; block < fragment.BLOCKS; ++block) fragment.store_block<false>(operands, 0, sums, block);
@@ -98,7 +99,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void conv_wgmma_stem(const In* 
   extern __shared__ __align__(128) char memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
 #pragma unroll
-  for (int i = threadIdx.x; i < STEPS * 2 * BN; i += THREADS) shared.weights[i] = __ldg(weights + i);
+  for (int i = threadIdx.x; i < TERMS * STEPS * 2 * BN; i += THREADS) shared.weights[i] = __ldg(weights + i);
   for_numbers(operands, [&](const float*& floats, int kind) {
     if (threadIdx.x < BN) shared.numbers[kind][threadIdx.x] = __ldg(floats + threadIdx.x);
     floats = shared.numbers[kind];

@@ -8,6 +8,7 @@ INLINE float score_link(const Maps& maps, int picture, int field, float x, float
   const int places = min(max(int(sqrtf(5 * fmaxf(fabsf(dx), fabsf(dy))) + 0.5f), 5), 25);
   float sum = 0;
   int passed = 0;
+#pragma unroll 5
   for (int i = 0; i < places; ++i) {
     const int column = fminf(fmaxf(x + __fdiv_rn(dx * i, places), 0), 1e6f);
     const int row = fminf(fmaxf(y + __fdiv_rn(dy * i, places), 0), 1e6f);
