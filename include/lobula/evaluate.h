@@ -52,11 +52,17 @@ struct Evaluation {
   /// Boxes, then masks or keypoints if both the results and the labels have them. The last is the task's own.
   std::vector<Accuracy> accuracies;
   std::vector<std::string> notes;  ///< The thresholds, how classes were paired, and what was left out.
+  std::string model;               ///< Its source, and its device. Both are missing for a file of results.
+  std::optional<DeviceInfo> device;
 };
 
 /// Runs a model that finds objects on every labelled picture. Throws InputError for labels that are malformed or
 /// whose classes are not the model's, and FileError for a missing picture.
 Evaluation evaluate(const Model& model, const EvalOptions& options);
+
+/// Likewise, but a box is a result for each class that scores above conf, not only for its best, as in most published
+/// figures. That takes other kernels, so this loads the model itself. Throws ModelError if the network picks classes.
+Evaluation evaluate_multi_label(const std::string& source, const ModelOptions& model, const EvalOptions& options);
 
 /// Scores a file in COCO's results format, from any program, against EvalOptions::coco. No picture is read.
 Evaluation evaluate_results(const std::filesystem::path& results, const EvalOptions& options);

@@ -40,6 +40,7 @@ struct Request {
   EvalOptions eval;
   std::filesystem::path results;
   bool per_class = false;
+  bool multi_label = false;
 };
 
 /// The files, and the pictures in the folders. Throws at the first that is missing.

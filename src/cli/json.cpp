@@ -218,14 +218,12 @@ std::string to_json(const Verification& report, const std::vector<std::filesyste
   return line(json);
 }
 
-std::string to_json(const Evaluation& evaluation, const Model* model) {
+std::string to_json(const Evaluation& evaluation) {
   const Accuracy& own = evaluation.accuracies.back();
   Json json{{"mAP50_95", rounded(own.map50_95, 6)}, {"mAP50", rounded(own.map50, 6)}, {"measure", own.measure},
             {"pictures", evaluation.pictures},      {"labels", evaluation.objects},   {"results", evaluation.results}};
-  if (model != nullptr)
-    json.update({{"model", model->description().source},
-                 {"device", model->device().id},
-                 {"precision", to_string(model->device().precision)}});
+  if (const auto& device = evaluation.device)
+    json.update({{"model", evaluation.model}, {"device", device->id}, {"precision", to_string(device->precision)}});
   for (const Accuracy& accuracy : evaluation.accuracies) {
     Json& figures = json[accuracy.measure];
     for (const auto& [name, value] : accuracy.figures) figures[name] = value ? Json(rounded(*value, 6)) : Json();

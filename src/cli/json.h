@@ -17,8 +17,7 @@ std::string to_json(const std::filesystem::path& engine, const BuildReport& repo
 std::string to_openpose_json(const Result& result);
 std::string to_json(const Model& model, const Benchmark& benchmark);
 std::string to_json(const Verification& report, const std::vector<std::filesystem::path>& pictures);
-/// `model` is null for a file of results.
-std::string to_json(const Evaluation& evaluation, const Model* model);
+std::string to_json(const Evaluation& evaluation);
 std::string to_json(const Description& description);
 /// An output of the bare network, and the file that holds it.
 std::string to_json(const TensorInfo& output, const std::filesystem::path& file);

@@ -2,7 +2,11 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <filesystem>
+#include <system_error>
 
 #include "commands.h"
 #include "console.h"
@@ -210,6 +214,8 @@ void add_eval_options(CLI::App& command, Request& request) {
       ->allow_extra_args(false)
       ->type_name("X,...");
   command.add_flag("--per-class", request.per_class, "Also list each class");
+  command.add_flag("--multi-label", request.multi_label, "Count each class of a box above --conf, not only its best")
+      ->excludes("--results");
 }
 
 void check_eval(const Request& request) {
@@ -225,6 +231,25 @@ void refuse_as_picture(const std::filesystem::path& input) {
     throw InputError(fmt::format("{0} is not a picture; give it as --weights {0}", input.string()));
   if (extension == ".npy")
     throw InputError(fmt::format("{0} is not a picture; give it as --tensor NAME={0}", input.string()));
+}
+
+void refuse_as_folder(std::string_view option, const std::filesystem::path& folder) {
+  constexpr std::array kFileTypes{".jpg", ".jpeg", ".png", ".webp", ".bmp", ".json", ".txt", ".npy"};
+  const bool names_a_file = std::ranges::count(kFileTypes, CLI::detail::to_lower(folder.extension())) != 0;
+  if (std::error_code absent; names_a_file && !is_directory(folder, absent))
+    throw InputError(fmt::format(
+        "{0} takes a folder, in which each result gets a name of its own, but {1} is named as a file; use {0} {2}",
+        option, folder.string(), std::filesystem::path(folder).replace_extension().string()));
+}
+
+/// They act only when a model is compiled.
+constexpr std::array kPrecisionOptions{"--precision", "--calibrate", "--max-loss"};
+
+void check_inspect(const CLI::App& command) {
+  for (const char* option : kPrecisionOptions)
+    if (command.count(option) > 0)
+      throw InputError(fmt::format(
+          "inspect compiles nothing, so {} has no effect; give it to `lobula build` or `lobula run`", option));
 }
 
 /// What is wrong here is wrong for any model, so it counts as wrong usage.
@@ -262,6 +287,7 @@ int run_command_line(int argc, char** argv) {
   add_build_options(building, request);
   add_bench_options(timing, request);
   add_model_options(inspection, request);
+  for (const char* option : kPrecisionOptions) inspection.get_option(option)->group("");  // Hides it from the help.
   inspection.add_flag("--yaml", request.yaml, "Print only a YAML description, to save and edit")->excludes("--json");
   add_verify_options(verifying, request);
   add_eval_options(scoring, request);
@@ -277,7 +303,10 @@ int run_command_line(int argc, char** argv) {
     request.options.progress = show_progress;
     request.options.notice = note;
     request.options.calibration.timing_only = timing.parsed();
+    if (inspection.parsed()) check_inspect(inspection);
     check(request, run.parsed());
+    if (run.parsed()) refuse_as_folder("--out", request.out);
+    refuse_as_folder("--openpose-json", request.openpose_json);
     if (scoring.parsed()) check_eval(request);
   } catch (const CLI::Success& help) {
     return app.exit(help);

@@ -101,12 +101,13 @@ int eval(const Request& request) {
   EvalOptions options = request.eval;
   options.run = request.thresholds;
   options.progress = show_progress;
-  std::optional<Model> model;
-  if (request.results.empty()) note_device(model.emplace(request.model, request.options).device());
-  const Evaluation evaluation = model ? evaluate(*model, options) : evaluate_results(request.results, options);
+  const Evaluation evaluation = !request.results.empty() ? evaluate_results(request.results, options)
+                                : request.multi_label    ? evaluate_multi_label(request.model, request.options, options)
+                                                         : evaluate(Model(request.model, request.options), options);
+  if (evaluation.device) note_device(*evaluation.device);
   for (const std::string& text : evaluation.notes) note(text);
   if (request.json) {
-    print(to_json(evaluation, model ? &*model : nullptr));
+    print(to_json(evaluation));
   } else {
     print_evaluation(evaluation, request.per_class);
   }

@@ -12,6 +12,7 @@
 #include "graph/layer_precisions.h"
 #include "import/context.h"
 #include "import/engine_file/engine_file.h"
+#include "vision/description/keys.h"
 #include "vision/description/yaml.h"
 
 namespace lobula {
@@ -106,6 +107,7 @@ BuildReport build(const std::string& source, const fs::path& output, const Model
 
   const Engine engine(network, std::move(device), reader);
   network.metadata = engine.description().metadata;  // With the options folded in.
+  network.metadata.erase(kLabelsFileKey);
   network.layers = engine.network().layers;
   if (engine.device().precision == Precision::Int8 && network.layers->int8.empty())
     network.metadata.erase(kPrecisionKey);

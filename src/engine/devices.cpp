@@ -1,6 +1,10 @@
 #include "engine/devices.h"
 
+#include <algorithm>
 #include <charconv>
+#include <functional>
+#include <string>
+#include <string_view>
 
 #include "backend/cpu/backend.h"
 #include "backend/cuda/backend.h"
@@ -27,14 +31,20 @@ Device open_gpu(const ModelOptions& options, int index, int limit = 0) {
 
 Device open_cpu(int threads) { return {cpu::open_backend(threads), {.id = "cpu"}}; }
 
-Device open_best(const ModelOptions& options) {
+/// The cause with which a message begins, without the advice that follows it.
+std::string cause_in(std::string_view message) {
+  return std::string(message.substr(0, std::min({message.find(". "), message.find("; "), message.find('\n')})));
+}
+
+/// `explain` makes the reason for taking the CPU out of the GPU's error.
+Device open_best(const ModelOptions& options, const std::function<std::string(const std::string&)>& explain) {
   try {
     Device gpu = open_gpu(options, 0);
     gpu.info.reason = "it is the first NVIDIA GPU";
     return gpu;
   } catch (const DeviceError& error) {
     Device cpu = open_cpu(options.threads);
-    cpu.info.reason = fmt::format("no GPU can be used: {}", error.what());
+    cpu.info.reason = "no GPU can be used: " + explain(error.what());
     return cpu;
   }
 }
@@ -44,7 +54,19 @@ Device open_named(const ModelOptions& options) {
     return open_gpu(options, *index, architecture_limit(options.device).value_or(0));
   if (options.device == "cpu") return open_cpu(options.threads);
   if (options.device == "reference") return {reference::open_backend(), {.id = "reference"}};
-  return open_best(options);
+  return open_best(options, [](const std::string& error) { return cause_in(error) + "; see `lobula doctor`"; });
+}
+
+Device completed(Device device, const ModelOptions& options) {
+  DeviceInfo& info = device.info;
+  info.name = device.backend->name();
+  info.precision = options.precision;
+  if (info.precision == Precision::Auto)
+    info.precision = device.backend->default_precision() == DataType::Float16 ? Precision::Fp16 : Precision::Fp32;
+  if (info.precision == Precision::Fp16 && !gpu_index(info.id))
+    fail<DeviceError>("fp16 needs a GPU, but the device is {}; use --precision fp32{}", info.name,
+                      info.reason.empty() ? " or --device cuda" : ", since " + info.reason);
+  return device;
 }
 
 }  // namespace
@@ -61,18 +83,7 @@ std::optional<int> gpu_index(std::string_view device) {
   return index;
 }
 
-Device open_device(const ModelOptions& options) {
-  Device device = open_named(options);
-  DeviceInfo& info = device.info;
-  info.name = device.backend->name();
-  info.precision = options.precision;
-  if (info.precision == Precision::Auto)
-    info.precision = device.backend->default_precision() == DataType::Float16 ? Precision::Fp16 : Precision::Fp32;
-  if (info.precision == Precision::Fp16 && !gpu_index(info.id))
-    fail<DeviceError>("fp16 needs a GPU, but the device is {}; use --precision fp32{}", info.name,
-                      info.reason.empty() ? " or --device cuda" : ", since " + info.reason);
-  return device;
-}
+Device open_device(const ModelOptions& options) { return completed(open_named(options), options); }
 
 bool is_built_for(const Network& network, Precision precision) {
   const auto built = network.metadata.find(kPrecisionKey);
@@ -90,6 +101,12 @@ std::string_view version() { return LOBULA_VERSION; }
 
 Machine survey_machine() {
   const cuda::Survey survey = cuda::survey();
+  const auto without_repeats = [&](const std::string& error) {
+    const auto has_it = [&](const cuda::Survey::Gpu& gpu) { return gpu.note.find(error) != std::string::npos; };
+    const bool told =
+        error == survey.driver_problem || error == survey.nvrtc_problem || std::ranges::any_of(survey.gpus, has_it);
+    return told ? cause_in(error) : error;
+  };
   Machine machine{.cpu = cpu::open_backend()->name(),
                   .driver_version = survey.driver_version,
                   .driver_problem = survey.driver_problem,
@@ -97,7 +114,7 @@ Machine survey_machine() {
                   .nvrtc_path = survey.nvrtc_path,
                   .nvrtc_problem = survey.nvrtc_problem,
                   .cache = cache_directory(),
-                  .automatic = open_device({}).info};
+                  .automatic = completed(open_best({}, without_repeats), {}).info};
   for (const cuda::Survey::Gpu& gpu : survey.gpus)
     machine.gpus.push_back({gpu.name, gpu.architecture, gpu.memory_bytes, gpu.note});
   return machine;

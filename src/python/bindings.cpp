@@ -378,7 +378,7 @@ std::string score(const ProcessModel& model, const fs::path& images, const std::
   const py::gil_scoped_acquire held;
   const py::object logger = py::module_::import("logging").attr("getLogger")("lobula");
   for (const std::string& note : evaluation.notes) logger.attr("info")("%s", text_of(note));
-  return cli::to_json(evaluation, &model.get());
+  return cli::to_json(evaluation);
 }
 
 std::string build_engine(const fs::path& source, const fs::path& output, const ModelOptions& model,

@@ -112,6 +112,9 @@ TEST_F(CommandLine, EvalPrintsMap) {
   const Json json = on_cpu({"eval", "colours.onnx", "--images", ".", "--yolo", ".", "--json"}).json_lines().at(0);
   EXPECT_EQ(json["mAP50_95"], 1);
   EXPECT_TRUE(json["bbox"]["APl"].is_null());
+  const Words every_class{"eval", "colours.onnx", "--images", ".", "--yolo", ".", "--multi-label", "--json"};
+  EXPECT_EQ(on_cpu(every_class).json_lines().at(0)["device"], "cpu");
+  expect_refusal({"eval", "--results", "a.json", "--coco", "b.json", "--multi-label"}, 2, {"--multi-label"});
   expect_refusal({"eval", "colours.onnx", "--images", "."}, 2, {"--coco", "--yolo"});
   expect_refusal({"eval", "--coco", "a.json"}, 2, {"MODEL", "--results"});
 }
@@ -242,6 +245,34 @@ TEST_F(CommandLine, AutoSaysWhyItTookItsDevice) {
   const Outcome outcome = lobula({"run", "colours.onnx", "red.png"});
   EXPECT_EQ(outcome.status, 0);
   expect_words(outcome.err, {"Running on", "because", "GPU"});
+  const std::string problem = survey_machine().driver_problem;
+  if (problem.empty()) return;
+  expect_words(outcome.err, {"see `lobula doctor`\n"});
+  const std::string advice = problem.substr(problem.size() / 2);
+  EXPECT_EQ(outcome.err.find(advice), std::string::npos);
+  const std::string report = lobula({"doctor"}).out;
+  expect_words(report, {problem});
+  EXPECT_EQ(report.find(advice), report.rfind(advice));
+}
+
+TEST_F(CommandLine, AWrongNumberOfLabelsNamesTheirFile) {
+  write_file(at("two.txt"), "cat\ndog\n");
+  write_file(at("model.yaml"), "model: colours.onnx\nlabels: two.txt\n");
+  expect_refusal({"run", "colours.onnx", "red.png", "--labels", "two.txt"}, 1, {"3 classes", "two.txt has 2 labels"});
+  expect_refusal({"run", "model.yaml", "red.png"}, 1, {"3 classes", "two.txt has 2 labels"});
+  write_file(at("three.txt"), "cat\ndog\nowl\n");
+  on_cpu({"build", "colours.onnx", "--labels", "three.txt", "-o", "a.lobula"});
+  EXPECT_EQ(content(at("a.lobula")).find("three.txt"), std::string::npos);
+}
+
+TEST_F(CommandLine, AFolderNamedAsAFileIsRefusedUnlessItExists) {
+  expect_refusal({"run", "colours.onnx", "red.png", "--out", "result.JPG"}, 2, {"takes a folder", "--out result\n"});
+  expect_refusal({"run", "colours.onnx", "red.png", "--openpose-json", "a.json"}, 2,
+                 {"--openpose-json takes a folder"});
+  EXPECT_FALSE(fs::exists(at("result.JPG")));
+  fs::create_directory(at("result.JPG"));
+  on_cpu({"run", "colours.onnx", "red.png", "--out", "result.JPG"});
+  EXPECT_TRUE(fs::exists(at("result.JPG/red.png")));
 }
 
 TEST_F(CommandLine, AFolderGoesOnPastAnUnreadableFile) {
@@ -335,6 +366,8 @@ TEST_F(CommandLine, WrongUsageExitsWith2) {
   expect_refusal({"run", "colours.onnx"}, 2, {"picture", "lobula run --help"});
   expect_refusal({"run", "colours.onnx", "--tensor", "x=x.npy"}, 2, {"--out"});
   expect_refusal({"run", "colours.onnx", "--tensor", "x.npy", "--out", "o"}, 2, {"NAME=FILE.npy"});
+  expect_refusal({"inspect", "colours.onnx", "--precision", "int8"}, 2, {"--precision has no effect", "lobula build"});
+  expect_refusal({"inspect", "colours.onnx", "--calibrate", "."}, 2, {"--calibrate has no effect"});
   expect_refusal({"bench", "colours.onnx", "red.png"}, 2, {"--scope pixels"});
   expect_refusal({"bench", "colours.onnx", "--seconds", "0"}, 2, {"above 0"});
   for (const auto& [flag, value, word] : std::vector<std::array<std::string, 3>>{{"--conf", "25", "0 to 1"},
@@ -362,7 +395,7 @@ TEST_F(CommandLine, FailuresExitWith1AndNameTheCause) {
   expect_refusal({"run", "red.png", "colours.onnx"}, 1, {"red.png"});
   expect_refusal({"run", "strange.onnx", "red.png"}, 1, {"strange.onnx", "score", "Frobnicate"});
   expect_refusal({"run", "colours.onnx", "empty"}, 1, {"empty", "no .jpg"});
-  expect_refusal({"run", "colours.onnx", "red.png", "--out", "red.png"}, 1, {"cannot be made", "--out"});
+  expect_refusal({"run", "colours.onnx", "red.png", "--out", "cut.onnx"}, 1, {"cannot be made", "--out"});
   expect_refusal({"run", "colours.onnx", "red.png", "--head", "yolov5"}, 1, {"yolov5", "1x7x32"});
   expect_refusal({"run", "colours.onnx", "red.png", "--size", "96"}, 1, {"fixed size of 64x32"});
   expect_refusal({"run", "colours.onnx", "red.png", "--device", "cuda:4096"}, 1, {"lobula: "});

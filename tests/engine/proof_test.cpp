@@ -162,6 +162,20 @@ TEST_P(EvalOnTarget, Yolo11nHasTheZoosMap) {
   EXPECT_NEAR(found.accuracies.at(0).map50, expected["mAP50"].get<double>(), 0.005);
 }
 
+TEST_P(EvalOnTarget, WithEveryClassOfABoxHasTheZoosMap) {
+  LOBULA_NEEDS_ZOO();
+  const Json rows = Json::parse(read_file(zoo() / "coco/expected/map.json", 1 << 20))["results"];
+  ModelOptions one_plan = options();
+  one_plan.max_batch = 1;
+  const EvalOptions labelled{.images = zoo() / "coco/images", .coco = zoo() / "coco/instances.json"};
+  for (const Json& expected : {rows[1], rows[3]}) {
+    ASSERT_EQ(expected["multi_label"], true);
+    const Evaluation found = evaluate_multi_label(zoo() / expected["model"].get<std::string>(), one_plan, labelled);
+    EXPECT_NEAR(found.accuracies.at(0).map50_95, expected["mAP50_95"].get<double>(), 0.005) << expected;
+    EXPECT_NEAR(found.accuracies.at(0).map50, expected["mAP50"].get<double>(), 0.005) << expected;
+  }
+}
+
 /// Three convolutions of 3x3x16x16 on 8x8 pixels, each with a SiLU. The second's weights are multiplied by `fault`.
 Network three_layers(float fault = 1) {
   Network network{.source = "three.onnx",

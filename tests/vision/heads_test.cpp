@@ -1,7 +1,10 @@
 // Each family's outputs, written by hand for a 64x32 input, and the results that they must give.
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <string>
+#include <vector>
 
 #include "base/files.h"
 #include "graph/ops/conv.h"
@@ -305,6 +308,44 @@ TEST_P(Families, OfMapsCoverThePicture) {
   EXPECT_EQ(Floats(matte.begin() + 44, matte.begin() + 48), (Floats{0, 0.25F, 0.75F, 1}));
 }
 
+TEST_P(Families, OfMapsGiveEachPictureOfABatchItsOwn) {
+  const auto striped = [](int width, int height, int channel) {
+    Picture picture(width, height);
+    for (int y = 0; y < height; ++y)
+      for (int x = 0; x < width * (channel + 1) / 4; ++x) picture.row(y)[x * 3 + channel] = 255;
+    return picture;
+  };
+  const std::array pictures{striped(128, 64, 0), Picture(40, 30), striped(50, 90, 1), striped(64, 32, 2)};
+  // The classes' scores are the picture's colours, and the opacity is their highest.
+  const Network colours{.source = "colours.onnx",
+                        .opset = 13,
+                        .inputs = {{"images", DataType::Float32, {1, 3, 32, 64}}},
+                        .outputs = {{"out", DataType::Float32, {1, 3, 32, 64}}},
+                        .nodes = {{"Relu", "", {"images"}, {"out"}}}};
+  Network brightness = colours;
+  brightness.nodes = {{"Relu", "", {"images"}, {"lit"}}, {"ReduceMax", "", {"lit"}, {"out"}, {{"axes", Ints{1}}}}};
+  brightness.outputs[0].shape[1] = 1;
+  for (const bool is_matte : {false, true}) {
+    ModelOptions named = options();
+    named.head = is_matte ? "modnet" : "semantic";
+    const Engine engine = open_engine(is_matte ? brightness : colours, named);
+    const auto together = engine.run(std::vector<PictureView>(pictures.begin(), pictures.end()), {});
+    ASSERT_EQ(together.size(), pictures.size());
+    for (std::size_t i = 0; i < pictures.size(); ++i) {
+      SCOPED_TRACE(named.head + " " + std::to_string(i));
+      const Result& result = together[i];
+      EXPECT_TRUE(result == engine.run(std::vector{pictures.at(i).view()}, {}).at(0));
+      ASSERT_EQ(is_matte ? result.matte.size() : result.class_map.size(),
+                pictures.at(i).width() * pictures.at(i).height());
+      if (is_matte) {
+        EXPECT_NEAR(result.matte[0], i == 1 ? 0 : 1, 0.001);
+      } else {
+        EXPECT_EQ(result.class_map[0], (std::array{0, 0, 1, 2}.at(i)));
+      }
+    }
+  }
+}
+
 TEST(Heads, AskForWhatOnlyADescriptionCanGive) {
   const auto refuses = [](const Outputs& outputs, const char* head, std::initializer_list<std::string> words) {
     expect_error<ModelError>([&] { describe_network(network_giving(outputs), {.head = head}); }, words);
@@ -582,7 +623,7 @@ TEST_F(Yaml, MistakesAreNamedWithTheirLine) {
   refuses("labels: [a, b", {"not YAML"});
   refuses("labels: absent.txt", {"line 2", "absent.txt"});
   refuses("labels: &all [*all]", {"line 2", "limit"});
-  refuses("head: yolov8\nlabels: [a]", {"model.yaml", "3 classes", "1 labels"});
+  refuses("head: yolov8\nlabels: [a]", {"model.yaml", "3 classes", "there is 1 label;"});
   expect_error([&] { describe(saved("")); }, {"model: "});
   expect_error([&] { describe(saved("model: model.yaml")); }, {"a description too"});
   expect_error([&] { describe(saved("model: absent.onnx")); }, {"absent.onnx"});

@@ -5,11 +5,15 @@
 #include <future>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/parallel.h"
+#include "engine/engine.h"
 #include "engine/eval/scorer.h"
+#include "vision/description/keys.h"
+#include "vision/description/yaml.h"
 
 namespace lobula {
 namespace {
@@ -220,22 +224,8 @@ class ResultsFile {
   std::size_t count_ = 0;
 };
 
-}  // namespace
-
-void validate(const EvalOptions& options) {
-  validate(options.run);
-  if (options.coco.empty() == options.yolo.empty())
-    fail<InputError>("give the labels in one way: --coco FILE.json, or --yolo FOLDER");
-  for (const double sigma : options.sigmas)
-    if (const bool valid = sigma > 0 && sigma <= 1; !valid)
-      fail<InputError>("a keypoint's sigma must be above 0 and at most 1, not {}", sigma);
-  if (std::error_code absent; equivalent(options.save, options.coco, absent))
-    fail<InputError>("{}: holds the labels, which would be lost; save the results under another name",
-                     options.save.string());
-}
-
-Evaluation evaluate(const Model& model, const EvalOptions& options) {
-  validate(options);
+/// Of a Model or an Engine.
+Evaluation run_and_score(const auto& model, const EvalOptions& options) {
   const Description& description = model.description();
   const HeadInfo& head = require_objects(description);
   if (options.images.empty()) fail<InputError>("give the folder of pictures with --images");
@@ -283,7 +273,39 @@ Evaluation evaluate(const Model& model, const EvalOptions& options) {
     if (options.progress) options.progress("evaluating", done, total);
   }
   Evaluation evaluation = std::move(tally).finish();
+  evaluation.model = description.source;
+  evaluation.device = model.device();
   saved.commit();
+  return evaluation;
+}
+
+}  // namespace
+
+void validate(const EvalOptions& options) {
+  validate(options.run);
+  if (options.coco.empty() == options.yolo.empty())
+    fail<InputError>("give the labels in one way: --coco FILE.json, or --yolo FOLDER");
+  for (const double sigma : options.sigmas)
+    if (const bool valid = sigma > 0 && sigma <= 1; !valid)
+      fail<InputError>("a keypoint's sigma must be above 0 and at most 1, not {}", sigma);
+  if (std::error_code absent; equivalent(options.save, options.coco, absent))
+    fail<InputError>("{}: holds the labels, which would be lost; save the results under another name",
+                     options.save.string());
+}
+
+Evaluation evaluate(const Model& model, const EvalOptions& options) {
+  validate(options);
+  return run_and_score(model, options);
+}
+
+Evaluation evaluate_multi_label(const std::string& source, const ModelOptions& model, const EvalOptions& options) {
+  validate(model);
+  validate(options);
+  Device device = open_device(model);
+  Network network = load_network(source, model);
+  network.metadata[kMultiLabelKey] = "True";
+  Evaluation evaluation = run_and_score(Engine(std::move(network), std::move(device), model), options);
+  evaluation.notes.emplace_back("Each class of a box counts, not only its best.");
   return evaluation;
 }
 

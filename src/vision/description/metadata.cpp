@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "vision/description/keys.h"
 #include "vision/description/settings.h"
 #include "vision/description/yaml.h"
 
@@ -28,6 +29,7 @@ void fold_options(MetadataValues& values, const ModelOptions& options) {
   for (const std::string& label : read_labels(options.labels))
     list += (list.empty() ? "[" : ", ") + python_string(label);
   values[key_of("labels")] = list + "]";
+  values[kLabelsFileKey] = options.labels.string();
 }
 
 Metadata read_metadata(MetadataValues values, const ModelOptions& options) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "vision/description/keys.h"
+
 namespace lobula {
 namespace {
 
@@ -77,9 +79,10 @@ HeadChoice check_head(const Head& head, const Evidence& evidence) {
   if (layout && (labels > 0 && layout->classes > 0 ? layout->classes == labels : is_plausible(*layout)))
     return {&head, *layout};
   if (layout && is_plausible(*layout))
-    return {.problem = fmt::format("the head {} finds {} classes in {}, but there are {} labels; give --labels with "
+    return {.problem = fmt::format("the head {} finds {} classes in {}, but {}; give --labels with "
                                    "one line for each class{}, or another --head",
-                                   head.name, layout->classes, list_outputs(evidence), labels,
+                                   head.name, layout->classes, list_outputs(evidence),
+                                   count_labels(evidence.metadata.values, labels),
                                    head.first_class > 0 ? ", the background first" : "")};
   return {.problem = fmt::format("the head {} reads {}, but the model gives {}; choose another --head", head.name,
                                  head.outputs, list_outputs(evidence))};
@@ -114,6 +117,11 @@ HeadChoice recognise_head(const Evidence& evidence) {
       return doubt;
     }
   }
+  // Where the user gave the labels for a known task, their number is the likely fault, however unusual the outputs.
+  if (fitting.empty() && !task.empty() && evidence.metadata.values.contains(kLabelsFileKey))
+    for (const Head* head : heads)
+      if (const auto layout = measure(*head, evidence); layout && is_plausible(*layout))
+        return check_head(*head, evidence);
   doubt.problem =
       fitting.empty()
           ? fmt::format("no head of this release{} reads its outputs ({})",

@@ -8,7 +8,10 @@
 #include "graph/ops/detection.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/masks.h"
+#include "graph/ops/views.h"
+#include "graph/suppress.h"
 #include "vision/description/inputs.h"
+#include "vision/description/keys.h"
 #include "vision/heads/head.h"
 
 namespace lobula::pipeline {
@@ -43,9 +46,23 @@ Value* take_kept(Graph& graph, Value* values, Value* kept) {
                    {values, expand(graph, numbers, {kept->shape[0], kept->shape[1], values->shape[2]})});
 }
 
-void add_objects(const Decoding& decoding, const Decoded& decoded, ops::Nms nms) {
+/// The scores [n, candidates, classes] of which the candidates hold the best, or null if the network chose for itself.
+Value* scores_of_every_class(Graph& graph, const Value* candidates) {
+  const Node* maker = candidates != nullptr ? candidates->producer : nullptr;
+  if (maker == nullptr) return nullptr;
+  const Values& inputs = maker->inputs;
+  if (maker->op.is<ops::DecodeBoxes>())
+    return inputs.size() == 2 ? inputs[1] : apply(graph, Function::Mul, {inputs[1], inputs[2]});
+  if (const auto* join = maker->op.as<ops::Concat>(); join == nullptr || join->axis != 1) return nullptr;
+  Values grids;
+  for (const Value* part : inputs) grids.push_back(scores_of_every_class(graph, part));
+  return std::ranges::count(grids, nullptr) == 0 ? concat(graph, grids, 1) : nullptr;
+}
+
+/// With `scores`, each class of a candidate competes.
+void add_objects(const Decoding& decoding, const Decoded& decoded, ops::Nms nms, Value* scores) {
   Graph& graph = decoding.graph;
-  Value* candidates = decoded.candidates;
+  Value* candidates = scores != nullptr ? slice(graph, decoded.candidates, 2, 0, 4) : decoded.candidates;
   if (decoded.angles != nullptr) {
     // Ultralytics' rule.
     nms.overlap = ops::Nms::Overlap::ProbIou;
@@ -53,7 +70,8 @@ void add_objects(const Decoding& decoding, const Decoded& decoded, ops::Nms nms)
     nms.inclusive_overlap = true;
     candidates = concat(graph, {candidates, decoded.angles}, 2);
   }
-  const Values kept = graph.add_node(nms, {candidates, decoding.thresholds});
+  const Values kept = scores != nullptr ? suppress_pairs(graph, nms, candidates, scores, decoding.thresholds)
+                                        : graph.add_node(nms, {candidates, decoding.thresholds});
   graph.add_output("detections", kept[kDetections]);
   graph.add_output("counts", kept[kCounts]);
   if (decoded.keypoints != nullptr) graph.add_output("keypoints", take_kept(graph, decoded.keypoints, kept[0]));
@@ -107,8 +125,12 @@ void add_head(Graph& graph, const Description& description, const Network* netwo
   Value* pictures = resizers.empty() ? nullptr : resizers[0]->outputs[0];
   const Decoding decoding{graph, evidence, choice.layout, thresholds, pictures, network};
   const Decoded decoded = head.decode(decoding);
+  const bool multi_label = metadata.values.contains(kMultiLabelKey);
+  Value* scores = multi_label ? scores_of_every_class(graph, decoded.candidates) : nullptr;
+  if (multi_label && scores == nullptr)
+    fail<ModelError>("the head {} gets no score for each class of a box; leave out --multi-label", head.name);
   if (decoded.candidates != nullptr)
-    add_objects(decoding, decoded, {.capacity = info.max_detections, .across_classes = head.across_classes});
+    add_objects(decoding, decoded, {.capacity = info.max_detections, .across_classes = head.across_classes}, scores);
   if (decoded.class_scores != nullptr) graph.add_output("class scores", decoded.class_scores);
   if (decoded.class_map != nullptr) graph.add_output("class map", cast(graph, decoded.class_map, DataType::Int32));
   if (decoded.matte != nullptr) graph.add_output("matte", decoded.matte);

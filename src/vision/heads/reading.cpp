@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "graph/ops/masks.h"
+#include "vision/description/keys.h"
 #include "vision/heads/head.h"
 #include "vision/heads/pipeline.h"
 
@@ -158,8 +159,8 @@ class Reader {
       fail<ModelError>("{}: the head {} reads {} where a class's number should be; choose another --head",
                        description_.source, head_.name, id);
     if (labels > 0 && id >= labels)
-      fail<ModelError>("{}: it found class {}, but there are {} labels; give --labels with one line for each class",
-                       description_.source, id, labels);
+      fail<ModelError>("{}: it found class {}, but {}; give --labels with one line for each class", description_.source,
+                       id, count_labels(description_.metadata, labels));
     return static_cast<int>(id);
   }
 
