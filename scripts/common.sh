@@ -58,6 +58,24 @@ install_python_packages() {
   build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
 }
 
+# Puts Arm's libraries into build/aarch64/sysroot. They are unpacked, not installed, so that the system's own stay.
+unpack_arm_libraries() {
+  local arm=$PWD/build/aarch64 libraries package
+  mapfile -t libraries < <(printf '%s\n' "${CORE_PACKAGES[@]}" "${TEST_PACKAGES[@]}" | grep -e '-dev$')
+  [[ $(cat "$arm/sysroot/packages" 2>/dev/null) != "${libraries[*]}" ]] || return 0
+  step "Fetching Arm's libraries"
+  mkdir -p "$arm"/{apt/lists/partial,apt/archives/partial,sysroot}
+  touch "$arm/apt/status"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=true
+    -o "Dir::State=$arm/apt" -o "Dir::State::status=$arm/apt/status" -o "Dir::Cache=$arm/apt")
+  "${apt[@]}" update
+  "${apt[@]}" install -y --download-only --no-install-recommends libc6-dev libstdc++6 "${libraries[@]}"
+  for package in "$arm"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$arm/sysroot"; done
+  # Where the packages keep everything under /usr, the loader is still looked for in /lib.
+  [[ -e $arm/sysroot/lib ]] || ln -s usr/lib "$arm/sysroot/lib"
+  echo "${libraries[*]}" >"$arm/sysroot/packages"
+}
+
 # Configures and builds one preset of CMakePresets.json. Further arguments go to cmake.
 build() {
   step "Building"
