@@ -2,12 +2,14 @@
 #pragma once
 
 #include "lobula/benchmark.h"
+#include "lobula/bindings.h"
 #include "lobula/build.h"
 #include "lobula/description.h"
 #include "lobula/draw.h"
 #include "lobula/error.h"
 #include "lobula/evaluate.h"
 #include "lobula/machine.h"
+#include "lobula/memory.h"
 #include "lobula/model.h"
 #include "lobula/npy.h"
 #include "lobula/options.h"

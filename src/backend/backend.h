@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "lobula/memory.h"
 #include "lobula/progress.h"
 
 namespace lobula {
@@ -62,6 +63,26 @@ struct StepTime {
   StepWork work;
 };
 
+/// A point in a GPU stream's work, for other streams to wait for.
+using Mark = std::shared_ptr<void>;
+
+inline std::span<std::byte> bytes_of(const TensorView& view) {
+  return {static_cast<std::byte*>(view.data), element_count(view.shape) * size_of(view.type)};
+}
+
+/// A caller's tensor, as a run of the elements of an input or an output. Its type may differ if both are real.
+struct Piece {
+  std::int64_t first = 0;
+  TensorView view;
+
+  /// For a piece in host memory: a copy of it as that type.
+  Tensor as(DataType type) const {
+    Tensor tensor(view.type, view.shape);
+    std::ranges::copy(bytes_of(view), tensor.bytes().begin());
+    return tensor.cast(type);
+  }
+};
+
 /// Buffers and a stream on which to run a plan. For one thread at a time. It keeps its plan alive.
 class Execution {
  public:
@@ -82,6 +103,32 @@ class Execution {
   virtual void read_output(std::size_t index, std::size_t offset, std::span<std::byte> bytes) {
     std::ranges::copy(output(index).bytes().subspan(offset, bytes.size()), bytes.begin());
   }
+
+  /// Sets an input, of the type and shape `whole`, from pieces. Its other elements are zero or as they were. Only a
+  /// GPU takes pieces on a GPU. They must live until the run has finished.
+  virtual void gather_input(std::size_t index, const ValueType& whole, std::span<const Piece> pieces) {
+    Tensor tensor(whole.type, whole.shape);
+    for (const Piece& piece : pieces) {
+      const Tensor converted = piece.view.type != whole.type ? piece.as(whole.type) : Tensor();
+      std::ranges::copy(piece.view.type != whole.type ? converted.bytes() : bytes_of(piece.view),
+                        tensor.bytes().begin() + piece.first * size_of(whole.type));
+    }
+    set_input(index, tensor);
+  }
+  /// Fills a piece from an output of that type. For one on a GPU, it may return before that is done.
+  virtual void copy_output(std::size_t index, DataType type, const Piece& piece) {
+    const std::span<std::byte> to = bytes_of(piece.view);
+    if (to.empty()) return;
+    if (piece.view.type == type) return read_output(index, piece.first * size_of(type), to);
+    Tensor tensor(type, piece.view.shape);
+    read_output(index, piece.first * size_of(type), tensor.bytes());
+    std::ranges::copy(tensor.cast(piece.view.type).bytes(), to.begin());
+  }
+
+  /// On a GPU: what is asked for from now on waits for the mark.
+  virtual void follow(const Mark& /*mark*/) {}
+  /// On a GPU: the end of what has been asked for.
+  virtual Mark mark() { return nullptr; }
 
   /// Runs once and waits. Returns the milliseconds that the device spent.
   virtual double timed_run() = 0;

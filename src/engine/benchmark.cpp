@@ -38,6 +38,11 @@ Picture noise() {
   return picture;
 }
 
+Picture packed_copy(const PictureView& picture) {
+  const bool has_planes = picture.format == PixelFormat::Nv12 || picture.format == PixelFormat::PlanarRgb;
+  return {picture, has_planes ? PixelFormat::Rgb : picture.format};
+}
+
 std::string in_words(const BenchmarkOptions& options) {
   if (options.scope == Scope::Network)
     return fmt::format("the bare network, on {} tensors that are on the device; {}",
@@ -191,7 +196,7 @@ Benchmark Engine::benchmark(const BenchmarkOptions& options) const {
   std::vector<std::shared_ptr<void>> locks;
   if (with_head) {
     frames.assign(std::min<std::int64_t>(result.batch, kDistinctFrames),
-                  options.picture ? Picture(*options.picture, options.picture->format) : noise());
+                  options.picture ? packed_copy(*options.picture) : noise());
     for (int slot = 0; slot < result.batch; ++slot) slots.emplace_back(frames[slot % frames.size()], description());
     key.input_shapes = input_shapes_at(network_, slots[0].placement.input);
   }

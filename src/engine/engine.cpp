@@ -15,6 +15,8 @@
 #include "passes/rebatch.h"
 #include "vision/description/inputs.h"
 #include "vision/heads/tiles.h"
+#include "vision/pictures/codecs.h"
+#include "vision/pictures/layout.h"
 
 namespace lobula {
 namespace {
@@ -127,7 +129,41 @@ std::shared_ptr<const Plan> Engine::compile(const PlanKey& key, const CompileOpt
 }
 
 std::shared_ptr<ExecutionPool> Engine::plan(const PlanKey& key) const {
-  return plans_.get(key, [&] { return compile(key, compile_options()); });
+  return plans_.get(key, [&] {
+    Graph graph = graph_for(key);
+    Ports ports{key.copies};
+    for (const Port& input : graph.inputs()) ports.inputs.push_back({input.value->type, input.value->shape});
+    for (const Port& output : graph.outputs()) ports.outputs.push_back({output.value->type, output.value->shape});
+    const auto compile = [&] { return device_.backend->compile(std::move(graph), compile_options()); };
+    return std::make_shared<ExecutionPool>(in_context(network_.source, compile), std::move(ports));
+  });
+}
+
+void Engine::keep(const PlanKey& key) const {
+  const std::shared_ptr<ExecutionPool> pool = plan(key);
+  pool->lend([](Execution& /*execution*/) {});
+  plans_.keep(key, pool);
+}
+
+std::int64_t Engine::most_copies(const PlanKey& key) const {
+  const std::size_t input = find_picture_input(network_).value_or(PictureInput{}).index;
+  const bool has_rows = input < key.input_shapes.size() && !key.input_shapes[input].empty();
+  return ceil_div(options_.max_batch, has_rows ? std::max<std::int64_t>(key.input_shapes[input][0], 1) : 1);
+}
+
+PlanKey Engine::padded(PlanKey key) const {
+  key.copies = plans_.kept_room_for(key).value_or(std::min(bucket(key.copies), most_copies(key)));
+  return key;
+}
+
+void Engine::prepare(int batch, std::optional<Size> picture) const {
+  require_head();
+  if (batch < 1 || batch > options_.max_batch)
+    fail<InputError>("the batch must be from 1 to the model's max_batch of {}, not {}", options_.max_batch, batch);
+  if (picture) check_picture_size(picture->width, picture->height);
+  const Size size =
+      picture ? place({0, 0, picture->width, picture->height}, description()).input : description().size.value();
+  keep({input_shapes_at(network_, size), ceil_div(batch, exported_batch()), true});
 }
 
 std::vector<Result> Engine::run_batch(Execution& execution, std::int64_t room, std::span<const pipeline::Slot> slots,
@@ -137,23 +173,26 @@ std::vector<Result> Engine::run_batch(Execution& execution, std::int64_t room, s
   return pipeline::read_results(execution, room, slots, description(), options);
 }
 
-std::vector<Result> Engine::run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options) const {
+std::vector<Result> Engine::run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options,
+                                      const CallersMemory& memory) const {
   // Slots that need the network at different sizes run apart, so that none changes another's results.
   std::map<std::pair<int, int>, std::vector<std::size_t>> by_size;
   for (std::size_t i = 0; i < slots.size(); ++i)
     by_size[{slots[i].placement.input.width, slots[i].placement.input.height}].push_back(i);
 
   const std::int64_t unit = exported_batch();
-  const std::int64_t most_copies = ceil_div(options_.max_batch, unit);
   std::vector<Result> results(slots.size());
   for (const auto& [size, numbers] : by_size) {
-    const std::vector<Shape> shapes = input_shapes_at(network_, Size{size.first, size.second});
+    PlanKey key{input_shapes_at(network_, Size{size.first, size.second}), 1, true};
     for (std::span left(numbers); !left.empty();) {
-      const std::int64_t copies = std::min(bucket(ceil_div(std::ssize(left), unit)), most_copies);
+      key.copies = std::min(ceil_div(std::ssize(left), unit), most_copies(key));
+      key = padded(key);
+      const std::int64_t room = key.copies * unit;
       std::vector<pipeline::Slot> batch;
-      for (const std::size_t i : left.first(std::min(std::ssize(left), copies * unit))) batch.push_back(slots[i]);
-      plan({shapes, copies, true})->lend([&](Execution& execution) {
-        for (Result& result : run_batch(execution, copies * unit, batch, options)) {
+      for (const std::size_t i : left.first(std::min(std::ssize(left), room))) batch.push_back(slots[i]);
+      plan(key)->lend([&](Execution& execution) {
+        memory.come_before(execution);
+        for (Result& result : run_batch(execution, room, batch, options)) {
           results[left.front()] = std::move(result);
           left = left.subspan(1);
         }
@@ -164,22 +203,37 @@ std::vector<Result> Engine::run_slots(std::span<const pipeline::Slot> slots, con
 }
 
 std::vector<Result> Engine::run(std::span<const PictureView> pictures, const RunOptions& options) const {
+  return run(pictures, options, admit(pictures, options));
+}
+
+CallersMemory Engine::admit(std::span<const PictureView> pictures, const RunOptions& options) const {
   require_head();
   validate(options);
-  for (const PictureView& picture : pictures) validate(picture);
+  CallersMemory memory(device());
+  for (const PictureView& picture : pictures) memory.add(picture);
+  return memory;
+}
+
+std::vector<Result> Engine::run(std::span<const PictureView> pictures, const RunOptions& options,
+                                const CallersMemory& memory) const {
+  // The CPU's resizing kernel reads only red, green and blue.
+  std::vector<PictureView> views(pictures.begin(), pictures.end());
+  std::vector<Picture> converted;
+  for (PictureView& view : views)
+    if (view.format == PixelFormat::Nv12 && device().id == "cpu") view = converted.emplace_back(view, PixelFormat::Rgb);
 
   std::vector<pipeline::Slot> slots;
   if (!options.tile) {
-    for (const PictureView& picture : pictures) slots.emplace_back(picture, description());
-    return run_slots(slots, options);
+    for (const PictureView& picture : views) slots.emplace_back(picture, description());
+    return run_slots(slots, options, memory);
   }
 
   std::vector<Tiles> tilings;
-  for (const PictureView& picture : pictures) {
+  for (const PictureView& picture : views) {
     const Tiles& tiles = tilings.emplace_back(Size{picture.width, picture.height}, *options.tile, description());
     for (const Region& region : tiles.regions()) slots.emplace_back(picture, region, description());
   }
-  std::vector<Result> parts = run_slots(slots, options);
+  std::vector<Result> parts = run_slots(slots, options, memory);
   std::vector<Result> results;
   for (std::span rest(parts); const Tiles& tiles : tilings) {
     results.push_back(tiles.merge(rest.first(tiles.regions().size()), description()));
@@ -190,8 +244,15 @@ std::vector<Result> Engine::run(std::span<const PictureView> pictures, const Run
 
 std::shared_ptr<void> Engine::lock_memory(const PictureView& picture) const {
   validate(picture);
-  const std::uint8_t* end = picture.row(picture.height - 1) + picture.width * bytes_per_pixel(picture.format);
-  return backend().lock(std::as_bytes(std::span(picture.row(0), end)));
+  if (picture.memory != Memory::Host) return nullptr;
+  const std::span<const std::byte> bytes = pixel_bytes_of(picture);
+  if (picture.format != PixelFormat::Nv12) return backend().lock(bytes);
+  const std::span<const std::byte> chroma = chroma_bytes_of(picture);
+  // Two locks cannot share a page.
+  if (chroma.data() == reinterpret_cast<const std::byte*>(picture.row(picture.height)))
+    return backend().lock({bytes.data(), chroma.data() + chroma.size()});
+  const std::array locks{backend().lock(bytes), backend().lock(chroma)};
+  return locks[0] && locks[1] ? std::make_shared<std::array<std::shared_ptr<void>, 2>>(locks) : nullptr;
 }
 
 NamedTensors Engine::run_network(const NamedTensors& inputs) const {

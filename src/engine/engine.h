@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/callers_memory.h"
 #include "engine/devices.h"
 #include "engine/plans.h"
 #include "graph/network.h"
@@ -27,7 +28,18 @@ class Engine {
   PrecisionReport precisions() const;
 
   std::vector<Result> run(std::span<const PictureView> pictures, const RunOptions& options) const;
+  /// The two halves of that. The first checks the arguments, and the second may be on another thread.
+  CallersMemory admit(std::span<const PictureView> pictures, const RunOptions& options) const;
+  std::vector<Result> run(std::span<const PictureView> pictures, const RunOptions& options,
+                          const CallersMemory& memory) const;
+  void prepare(int batch, std::optional<Size> picture) const;
+
   NamedTensors run_network(const NamedTensors& inputs) const;
+  std::vector<NetworkResult> run_bindings(std::span<const Bindings> requests, const NetworkOptions& options) const;
+  void prepare_network(const NamedShapes& inputs, const NetworkOptions& options) const;
+  bool is_compiled(const NamedShapes& inputs, const NetworkOptions& options) const;
+  std::vector<TensorInfo> outputs_for(const NamedShapes& inputs, const NetworkOptions& options) const;
+
   Benchmark benchmark(const BenchmarkOptions& options) const;
 
   /// The pictures that one copy of the network takes: 1, unless it was exported at a larger batch.
@@ -44,11 +56,20 @@ class Engine {
  private:
   const HeadInfo& require_head() const;
   std::shared_ptr<ExecutionPool> plan(const PlanKey& key) const;
+  /// Compiles a plan that is never dropped, and makes its first execution.
+  void keep(const PlanKey& key) const;
+  /// The copies of the key's shapes that make ModelOptions::max_batch.
+  std::int64_t most_copies(const PlanKey& key) const;
+  /// The plan that runs up to most_copies(): the smallest kept one with room, or else one of a few batch sizes.
+  PlanKey padded(PlanKey key) const;
+  PlanKey request_key(const NamedShapes& inputs, const NetworkOptions& options) const;
+  PlanKey padded_for_requests(const PlanKey& key) const;
   /// Runs a plan that has a head, and room for that many slots.
   std::vector<Result> run_batch(Execution& execution, std::int64_t room, std::span<const pipeline::Slot> slots,
                                 const RunOptions& options) const;
   /// Any number of slots, in as many batches as they need.
-  std::vector<Result> run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options) const;
+  std::vector<Result> run_slots(std::span<const pipeline::Slot> slots, const RunOptions& options,
+                                const CallersMemory& memory) const;
 
   Device device_;
   Network network_;

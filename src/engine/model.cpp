@@ -28,9 +28,43 @@ std::vector<Result> Model::run(std::span<const PictureView> pictures, const RunO
   return engine_->run(pictures, options);
 }
 
+std::future<std::vector<Result>> Model::run_async(std::span<const PictureView> pictures,
+                                                  const RunOptions& options) const {
+  return std::async(std::launch::async, [engine = engine_, memory = engine_->admit(pictures, options),
+                                         views = std::vector(pictures.begin(), pictures.end()),
+                                         options] { return engine->run(views, options, memory); });
+}
+
+void Model::prepare(int batch, std::optional<Size> picture) const { engine_->prepare(batch, picture); }
+
+std::shared_ptr<void> Model::lock_memory(std::span<const std::byte> bytes) const {
+  return engine_->backend().lock(bytes);
+}
+
 std::shared_ptr<void> Model::lock_memory(const PictureView& picture) const { return engine_->lock_memory(picture); }
 
 NamedTensors Model::run_network(const NamedTensors& inputs) const { return engine_->run_network(inputs); }
+
+NetworkResult Model::run_bindings(const Bindings& request, const NetworkOptions& options) const {
+  return std::move(engine_->run_bindings({&request, 1}, options).front());
+}
+
+std::vector<NetworkResult> Model::run_bindings(std::span<const Bindings> requests,
+                                               const NetworkOptions& options) const {
+  return engine_->run_bindings(requests, options);
+}
+
+void Model::prepare_network(const NamedShapes& inputs, const NetworkOptions& options) const {
+  engine_->prepare_network(inputs, options);
+}
+
+bool Model::is_compiled(const NamedShapes& inputs, const NetworkOptions& options) const {
+  return engine_->is_compiled(inputs, options);
+}
+
+std::vector<TensorInfo> Model::outputs_for(const NamedShapes& inputs, const NetworkOptions& options) const {
+  return engine_->outputs_for(inputs, options);
+}
 
 Benchmark Model::benchmark(const BenchmarkOptions& options) const { return engine_->benchmark(options); }
 

@@ -10,34 +10,35 @@
 namespace lobula {
 namespace {
 
-std::string list_inputs(const Network& network) {
-  std::string text;
-  for (const NetworkPort& port : network.inputs)
-    text +=
-        fmt::format("{}'{}' ({} {})", text.empty() ? "" : ", ", port.name, to_string(port.type), to_string(port.shape));
-  return text;
+const NetworkPort& find_input(const Network& network, const std::string& name) {
+  const auto port = std::ranges::find(network.inputs, name, &NetworkPort::name);
+  if (port == network.inputs.end())
+    fail<InputError>("{} has no input '{}'; it takes {}", network.source, name, list_ports(network.inputs));
+  return *port;
 }
 
-void check_names_and_types(const Network& network, const NamedTensors& inputs) {
-  for (const auto& [name, tensor] : inputs) {
-    const auto port = std::ranges::find(network.inputs, name, &NetworkPort::name);
-    if (port == network.inputs.end())
-      fail<InputError>("{} has no input '{}'; it takes {}", network.source, name, list_inputs(network));
-    if (tensor.type() != port->type && !(is_floating(tensor.type()) && is_floating(port->type)))
-      fail<InputError>("{}: the input '{}' takes {}, not {}; convert the tensor", network.source, name,
-                       to_string(port->type), to_string(tensor.type()));
+void check_names(const Network& network, const NamedShapes& inputs) {
+  for (const auto& [name, shape] : inputs) {
+    find_input(network, name);
+    if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; }))
+      fail<InputError>("{}: the shape {} of the input '{}' is open; give every size", network.source, to_string(shape),
+                       name);
   }
   for (const NetworkPort& port : network.inputs)
     if (!inputs.contains(port.name))
-      fail<InputError>("{}: the input '{}' is missing; it takes {}", network.source, port.name, list_inputs(network));
+      fail<InputError>("{}: the input '{}' is missing; it takes {}", network.source, port.name,
+                       list_ports(network.inputs));
 }
 
-/// How many times the first input holds the batch that the model fixes; 1 where it fixes none.
-std::int64_t count_copies(const Network& network, const NamedTensors& inputs) {
+/// How many times the first input holds the batch that the model fixes. Where it fixes none, 1 or that input's rows.
+std::int64_t count_copies(const Network& network, const NamedShapes& inputs, bool open_axis_is_batch) {
   if (network.inputs.empty()) return 1;
   const Shape& declared = network.inputs[0].shape;
-  const Shape& given = inputs.at(network.inputs[0].name).shape();
-  if (declared.empty() || given.empty() || declared[0] <= 0) return 1;
+  const Shape& given = inputs.at(network.inputs[0].name);
+  if (declared.empty() || given.empty()) return 1;
+  const auto is_open = [](const NetworkPort& port) { return !port.shape.empty() && port.shape[0] < 0; };
+  if (open_axis_is_batch && std::ranges::all_of(network.inputs, is_open)) return std::max<std::int64_t>(given[0], 1);
+  if (declared[0] <= 0) return 1;
   return std::max<std::int64_t>(given[0] / declared[0], 1);
 }
 
@@ -54,13 +55,42 @@ std::optional<Shape> share_of(Shape shape, std::int64_t copies, const Shape& dec
 
 }  // namespace
 
+std::string list_ports(std::span<const NetworkPort> ports) {
+  std::string text;
+  for (const NetworkPort& port : ports)
+    text +=
+        fmt::format("{}'{}' ({} {})", text.empty() ? "" : ", ", port.name, to_string(port.type), to_string(port.shape));
+  return text;
+}
+
+bool stands_for(DataType given, DataType declared) {
+  return given == declared || (is_floating(given) && is_floating(declared));
+}
+
+NamedShapes checked_shapes(const Network& network, const NamedViews& inputs) {
+  NamedShapes shapes;
+  for (const auto& [name, view] : inputs) {
+    if (const DataType type = find_input(network, name).type; !stands_for(view.type, type))
+      fail<InputError>("{}: the input '{}' takes {}, not {}; convert the tensor", network.source, name, to_string(type),
+                       to_string(view.type));
+    shapes[name] = view.shape;
+  }
+  return shapes;
+}
+
 PlanKey plan_key_for(const Network& network, const NamedTensors& inputs) {
-  check_names_and_types(network, inputs);
-  PlanKey key{.copies = count_copies(network, inputs)};
+  NamedViews views;
+  for (const auto& [name, tensor] : inputs) views[name] = view_of(tensor);
+  return plan_key_for(network, checked_shapes(network, views), false);
+}
+
+PlanKey plan_key_for(const Network& network, const NamedShapes& inputs, bool open_axis_is_batch) {
+  check_names(network, inputs);
+  PlanKey key{.copies = count_copies(network, inputs, open_axis_is_batch)};
   if (key.copies > limits::kBatch)
     fail<InputError>("a batch of {} is over the limit of {}; run it in parts", key.copies, limits::kBatch);
   for (const NetworkPort& port : network.inputs) {
-    const Shape& given = inputs.at(port.name).shape();
+    const Shape& given = inputs.at(port.name);
     const std::optional<Shape> share = share_of(given, key.copies, port.shape);
     if (!share)
       fail<InputError>(

@@ -1,16 +1,25 @@
 #include "driver.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace lobula::test::mock {
 namespace {
 
-enum Status { Success = 0, InvalidValue = 1, OutOfMemory = 2, InvalidImage = 200, InvalidContext = 201 };
+enum Status {
+  Success = 0,
+  InvalidValue = 1,
+  OutOfMemory = 2,
+  InvalidImage = 200,
+  InvalidContext = 201,
+  InvalidHandle = 400
+};
 
 // Every handle, be it of a context, a stream or a graph, is the address of its GPU.
 thread_local std::vector<Gpu*> contexts;
@@ -22,6 +31,10 @@ struct Allocation {
 
 std::mutex mutex;
 std::map<char*, Allocation, std::greater<>> allocations;
+std::string log;
+
+/// The address of the memory, and zeros.
+using IpcHandle = std::array<char*, 8>;
 
 int use(const Gpu* handle) { return !contexts.empty() && contexts.back() == handle ? Success : InvalidContext; }
 
@@ -31,11 +44,31 @@ int create(Gpu** handle) {
   return Success;
 }
 
-int reach(char* address, std::size_t bytes, const Gpu* stream) {
+bool is_own(const Gpu* stream) {
+  return std::ranges::any_of(state().gpus, [&](const Gpu& gpu) { return &gpu == stream; });
+}
+
+/// Any stream of the caller's belongs to the current context.
+int queue(const char* work, const Gpu* stream) {
+  constexpr std::size_t kLongestLog = 1 << 16;
+  const std::scoped_lock lock(mutex);
+  if (log.size() < kLongestLog)
+    log += (log.empty() ? "" : ", ") + std::string(work) + " " +
+           (is_own(stream) ? "own" : std::to_string(reinterpret_cast<std::uintptr_t>(stream)));
+  return is_own(stream) ? use(stream) : contexts.empty() ? InvalidContext : Success;
+}
+
+/// The allocation that holds all of these bytes, and its address. Its GPU is null if there is none.
+std::pair<char*, Allocation> find(char* address, std::size_t bytes) {
   const std::scoped_lock lock(mutex);
   const auto found = allocations.lower_bound(address);
-  const bool inside = found != allocations.end() && address + bytes <= found->first + found->second.bytes;
-  return inside && found->second.gpu == stream ? use(stream) : InvalidValue;
+  if (found == allocations.end() || address + bytes > found->first + found->second.bytes) return {};
+  return *found;
+}
+
+int reach(const char* work, char* address, std::size_t bytes, const Gpu* stream) {
+  if (const int status = queue(work, stream)) return status;
+  return find(address, bytes).second.gpu == contexts.back() ? Success : InvalidValue;
 }
 
 template <class Value>
@@ -49,6 +82,11 @@ int give(Value* to, Value value) {
 State& state() {
   static State only;
   return only;
+}
+
+std::string take_log() {
+  const std::scoped_lock lock(mutex);
+  return std::exchange(log, "");
 }
 
 std::size_t contexts_pushed() { return contexts.size(); }
@@ -127,27 +165,60 @@ int cuMemHostGetDevicePointer_v2(const std::byte** address, const std::byte* hos
   return host >= locked.data() && host < locked.data() + locked.size() ? give(address, host) : InvalidValue;
 }
 int cuMemsetD8Async(char* to, unsigned char value, std::size_t bytes, Gpu* stream) {
-  if (const int status = reach(to, bytes, stream)) return status;
+  if (const int status = reach("fill", to, bytes, stream)) return status;
   std::memset(to, value, bytes);
   return Success;
 }
 int cuMemcpyHtoDAsync_v2(char* to, const void* from, std::size_t bytes, Gpu* stream) {
-  if (const int status = reach(to, bytes, stream)) return status;
+  if (const int status = reach("upload", to, bytes, stream)) return status;
   std::memcpy(to, from, bytes);
-  stream->uploaded += bytes;
+  contexts.back()->uploaded += bytes;
   return Success;
 }
 int cuMemcpyDtoHAsync_v2(void* to, char* from, std::size_t bytes, Gpu* stream) {
-  if (const int status = reach(from, bytes, stream)) return status;
+  if (const int status = reach("download", from, bytes, stream)) return status;
   std::memcpy(to, from, bytes);
+  return Success;
+}
+int cuMemcpyAsync(char* to, char* from, std::size_t bytes, Gpu* stream) {
+  if (find(to, bytes).second.gpu == nullptr || find(from, bytes).second.gpu == nullptr) return InvalidValue;
+  std::memcpy(to, from, bytes);
+  return queue("copy", stream);
+}
+int cuPointerGetAttribute(int* ordinal, int attribute, char* address) {
+  const Gpu* gpu = find(address, 1).second.gpu;
+  return attribute == 9 && gpu != nullptr ? give<int>(ordinal, gpu - state().gpus.data()) : InvalidValue;
+}
+int cuMemGetAddressRange_v2(char** base, std::size_t* bytes, char* address) {
+  const auto [start, allocation] = find(address, 1);
+  *base = start;
+  *bytes = allocation.bytes;
+  return use(allocation.gpu);
+}
+
+// Unlike the real driver's, these handles open in the process that made them.
+int cuIpcGetMemHandle(IpcHandle* handle, char* address) {
+  *handle = {address};
+  return use(find(address, 1).second.gpu);
+}
+int cuIpcOpenMemHandle(char** address, IpcHandle handle, unsigned) {
+  if (use(find(handle[0], 1).second.gpu) != Success) return InvalidHandle;
+  ++contexts.back()->handles_open;
+  return give(address, handle[0]);
+}
+int cuIpcCloseMemHandle(char*) {
+  --contexts.back()->handles_open;
   return Success;
 }
 
 int cuStreamCreate(Gpu** stream, unsigned) { return create(stream); }
-int cuStreamSynchronize(Gpu*) { return Success; }
+int cuStreamSynchronize(Gpu* stream) { return queue("sync", stream); }
+int cuStreamWaitEvent(Gpu* stream, Gpu* event, unsigned) {
+  return is_own(event) ? queue("wait", stream) : InvalidHandle;
+}
 int cuStreamDestroy_v2(Gpu* stream) { return use(stream); }
 int cuEventCreate(Gpu** event, unsigned) { return create(event); }
-int cuEventRecord(Gpu* event, Gpu* stream) { return event == stream ? use(event) : InvalidValue; }
+int cuEventRecord(Gpu* event, Gpu* stream) { return use(event) == Success ? queue("record", stream) : InvalidValue; }
 int cuEventElapsedTime(float* milliseconds, Gpu*, Gpu*) { return give(milliseconds, 1.0F); }
 int cuEventDestroy_v2(Gpu* event) { return use(event); }
 
@@ -174,7 +245,17 @@ int cuGraphInstantiate(Gpu** executable, Gpu* graph, Gpu**, char*, std::size_t) 
 int cuGraphExecDestroy(Gpu* executable) { return use(executable); }
 int cuGraphLaunch(Gpu* executable, Gpu* stream) {
   ++executable->graphs_launched;
-  return executable == stream ? use(stream) : InvalidValue;
+  return executable == stream ? queue("graph", stream) : InvalidValue;
+}
+int cuLaunchKernel(Gpu* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Gpu* stream,
+                   void**, void**) {
+  return function == stream ? queue("kernel", stream) : InvalidValue;
+}
+
+/// take_log(), for tests in Python.
+const char* mock_take_log() {
+  static std::string taken;
+  return (taken = take_log()).c_str();
 }
 }
 // NOLINTEND(readability-identifier-naming)

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <span>
+#include <string>
 
 namespace lobula::test::mock {
 
@@ -17,6 +18,7 @@ struct Gpu {
   std::atomic<std::size_t> used = 0;
   std::atomic<std::size_t> uploaded = 0;  ///< Bytes.
   std::atomic<int> graphs_launched = 0;
+  std::atomic<int> handles_open = 0;
 };
 
 enum Index { Orin, T4, Kepler, Future, Gtx1650 };
@@ -29,6 +31,9 @@ struct State {
 };
 
 State& state();
+/// The calls that order work, copy or launch, since this was last called, such as "record 7, wait own, graph own".
+/// A stream that the driver did not make is the caller's, and is named by its address.
+std::string take_log();
 /// How many contexts this thread has pushed and not popped.
 std::size_t contexts_pushed();
 

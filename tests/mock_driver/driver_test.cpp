@@ -136,5 +136,68 @@ TEST_F(MockDriver, MemoryLevelsOffOverAThousandSizesAndBatches) {
   EXPECT_EQ(gpu(mock::T4).used, level);
 }
 
+const Stream kCallersStream = reinterpret_cast<Stream>(7);
+
+TEST_F(MockDriver, AFrameOnTheGpuIsReadInPlaceAfterItsStream) {
+  const Engine engine = open(mock::T4);
+  const GpuMemory memory(mock::T4, 1000 * 750);
+  const PictureView frame{
+      reinterpret_cast<std::uint8_t*>(memory.data()), 1000, 500, 1000, PixelFormat::Nv12, Memory::Gpu, kCallersStream};
+  run_one(engine, picture);
+  const std::size_t before = gpu(mock::T4).uploaded;
+  mock::take_log();
+  EXPECT_EQ(run_one(engine, frame).width, 1000);
+  EXPECT_EQ(mock::take_log().find("record 7, wait own, upload own, upload own, graph own, download own"), 0);
+  EXPECT_EQ(gpu(mock::T4).uploaded - before, sizeof(ops::Frame) + 2 * sizeof(float));
+
+  PictureView wrong = frame;
+  wrong.height = 502;
+  expect_error<InputError>([&] { run_one(engine, wrong); }, {"pass the end"});
+  wrong = picture;
+  wrong.memory = Memory::Gpu;
+  expect_error<InputError>([&] { run_one(engine, wrong); }, {"said to be on a GPU"});
+  expect_error<InputError>([&] { run_one(open(mock::Orin), frame); }, {"on cuda:1", "runs on cuda:0"});
+  expect_error<InputError>([&] { run_one(open_engine(colour_detector(), {.device = "cpu"}), frame); }, {"on cpu"});
+}
+
+TEST_F(MockDriver, TensorsOnTheGpuNeverPassThroughTheHost) {
+  const Engine engine = open(mock::T4);
+  const GpuMemory memory(mock::T4, 1 << 16);
+  const GpuMemory elsewhere(mock::Orin, 1 << 16);
+  const auto calls = [&](const GpuMemory& on, DataType type, bool wait) {
+    const Bindings request{{{"images", {on.data(), type, {1, 3, 32, 64}, Memory::Gpu, kCallersStream}}},
+                           {{"output0", {on.data(), type, {7, 32}, Memory::Gpu, kCallersStream}}}};
+    engine.run_bindings({&request, 1}, {.wait = wait});
+    mock::take_log();
+    engine.run_bindings({&request, 1}, {.wait = wait});
+    return mock::take_log();
+  };
+  using enum DataType;
+  EXPECT_EQ(calls(memory, Float32, true), "record 7, wait own, copy own, graph own, copy own, sync own");
+  EXPECT_EQ(calls(elsewhere, Float32, false), "record 7, wait own, copy own, graph own, copy own, record own, wait 7");
+  for (const DataType type : {Float16, Float64})
+    EXPECT_EQ(calls(memory, type, false), "record 7, wait own, kernel own, graph own, kernel own, record own, wait 7");
+  expect_error<InputError>([&] { calls(elsewhere, Float16, true); }, {"on cuda:0", "runs on cuda:1"});
+}
+
+TEST_F(MockDriver, AnIpcHandleOpensWithinItsAllocationAndIsClosed) {
+  const GpuMemory owner(mock::T4, 100);
+  const std::array sent{std::byte{1}, std::byte{2}};
+  owner.upload(48, sent);
+  {
+    const GpuMemory opened = GpuMemory::open(mock::T4, owner.ipc_handle(), 50);
+    std::array<std::byte, 2> received{};
+    opened.download(48, received);
+    EXPECT_EQ(received, sent);
+    expect_error<InputError>([&] { opened.download(49, received); }, {"offset 49", "50 bytes"});
+    expect_error<InputError>([&] { opened.upload(SIZE_MAX, sent); }, {"pass the end"});
+    EXPECT_EQ(gpu(mock::T4).handles_open, 1);
+  }
+  expect_error<InputError>([&] { GpuMemory::open(mock::T4, owner.ipc_handle(), 101); }, {"101", "100"});
+  expect_error<InputError>([&] { GpuMemory::open(mock::T4, sent, 1); }, {"64 bytes, not 2"});
+  expect_error<InputError>([&] { GpuMemory::open(mock::T4, GpuMemory::IpcHandle{}, 1); }, {"live memory"});
+  EXPECT_EQ(gpu(mock::T4).handles_open, 0);
+}
+
 }  // namespace
 }  // namespace lobula::test

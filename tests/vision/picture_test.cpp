@@ -20,7 +20,19 @@ namespace {
 using namespace std::string_literals;
 using Levels = std::vector<std::uint8_t>;
 
-Picture decode(const std::string& file) { return decode_picture(std::as_bytes(std::span(file))); }
+/// Also checks that the headers tell the size.
+Picture decode(const std::string& file) {
+  const std::span bytes = std::as_bytes(std::span(file));
+  std::optional<Size> told;
+  try {
+    told = picture_size(bytes);
+  } catch (const InputError&) {
+    // Decoding must then refuse it too.
+  }
+  Picture picture = decode_picture(bytes);
+  EXPECT_EQ(told, (Size{picture.width(), picture.height()}));
+  return picture;
+}
 
 Levels levels(const Picture& picture) { return {picture.row(0), picture.row(picture.height())}; }
 

@@ -3,13 +3,17 @@
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/runtime/peaks.h"
 #include "backend/cuda/stored.h"
+#include "backend/cuda/tactics/source.h"
 #include "backend/cuda/tactics/tactics.h"
 #include "backend/cuda/tuner.h"
 #include "backend/work.h"
+#include "base/arithmetic.h"
 #include "base/fail.h"
 
 namespace lobula::cuda {
 namespace {
+
+constexpr int kConverterThreads = 256;
 
 class CudaPlan final : public Plan {
  public:
@@ -24,10 +28,27 @@ class CudaPlan final : public Plan {
 
   std::unique_ptr<Execution> new_execution() const override;
 
-  const Device& device;
+  /// The function of kernels/rows/convert.cuh, compiled at its first use.
+  Handle converter(DataType from, DataType to) const {
+    const std::scoped_lock lock(mutex_);
+    Owned& function = converters_[{from, to}];
+    if (function) return function.get();
+    const Kernel kernel = Source()
+                              .alias("From", type_name(from))
+                              .alias("To", type_name(to))
+                              .kernel("rows/convert", 1, kConverterThreads, {});
+    function = device.functions_for({&kernel, 1}, {}).front();
+    return function.get();
+  }
+
+  Device& device;
   Schedule schedule;
   std::vector<Launch> launches;
   bool poisoned;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<DataType, DataType>, Owned> converters_;
 };
 
 class CudaExecution final : public Execution {
@@ -86,6 +107,35 @@ class CudaExecution final : public Execution {
     workspace_.download(bytes, workspace_.address(program_.outputs.at(index)) + offset);
   }
 
+  void gather_input(std::size_t index, const ValueType& whole, std::span<const Piece> pieces) override {
+    for (const Piece& piece : pieces) {
+      const Address to = workspace_.address(program_.inputs.at(index)) + piece.first * size_of(whole.type);
+      const TensorView& from = piece.view;
+      if (bytes_of(from).empty()) continue;
+      if (from.memory == Memory::Gpu) {
+        copy(reinterpret_cast<Address>(from.data), from.type, to, whole.type, element_count(from.shape));
+      } else if (from.type == whole.type) {
+        workspace_.upload(to, bytes_of(from));
+      } else {
+        workspace_.upload(to, piece.as(whole.type).bytes());
+      }
+    }
+  }
+
+  void copy_output(std::size_t index, DataType type, const Piece& piece) override {
+    const TensorView& to = piece.view;
+    if (to.memory == Memory::Host || bytes_of(to).empty()) return Execution::copy_output(index, type, piece);
+    copy(workspace_.address(program_.outputs.at(index)) + piece.first * size_of(type), type,
+         reinterpret_cast<Address>(to.data), to.type, element_count(to.shape));
+  }
+
+  void follow(const Mark& mark) override {
+    const Device::Scope scope(plan_->device);
+    driver().await_event(workspace_.stream(), mark.get(), 0);
+  }
+
+  Mark mark() override { return plan_->device.mark(workspace_.stream()); }
+
   double timed_run() override { return workspace_.time(graph_); }
 
   /// In order, so that each step finds its real inputs.
@@ -103,6 +153,14 @@ class CudaExecution final : public Execution {
   }
 
  private:
+  void copy(Address from, DataType from_type, Address to, DataType to_type, std::int64_t count) {
+    const Device::Scope scope(plan_->device);
+    if (from_type == to_type) return driver().copy(to, from, count * size_of(to_type), workspace_.stream());
+    std::array<void*, 3> arguments{&from, &to, &count};
+    driver().launch_kernel(plan_->converter(from_type, to_type), ceil_div(count, kConverterThreads), 1, 1,
+                           kConverterThreads, 1, 1, 0, workspace_.stream(), arguments.data(), nullptr);
+  }
+
   std::shared_ptr<const CudaPlan> plan_;
   const Program& program_;
   std::vector<std::pair<Owned, std::size_t>> slots_;  ///< Staged memory, with its size.

@@ -150,7 +150,8 @@ void verify_pictures(const Engine& device, const Engine& reference, const Verify
   const std::vector<Result> found = device.run(options.pictures, options.run);
   const HeadInfo& head = description.head.value();
   for (std::size_t i = 0; i < found.size(); ++i) {
-    const pipeline::Slot slot(options.pictures[i], description);
+    const Picture on_host(options.pictures[i], PixelFormat::Rgb);
+    const pipeline::Slot slot(on_host, description);
     const double shrinking = std::max({1.0, 1.0 * slot.placement.across.length / slot.placement.across.resized,
                                        1.0 * slot.placement.down.length / slot.placement.down.resized});
     const Selection selection{options.run.conf.value_or(head.conf), options.run.iou.value_or(head.iou), shrinking};
@@ -161,7 +162,8 @@ void verify_pictures(const Engine& device, const Engine& reference, const Verify
 
   const auto failed = std::ranges::find(report.pictures, false, &Verification::Agreement::agrees);
   report.layers_picture = failed == report.pictures.end() ? 0 : failed - report.pictures.begin();
-  const pipeline::Slot slot(options.pictures[report.layers_picture], description);
+  const Picture on_host(options.pictures[report.layers_picture], PixelFormat::Rgb);
+  const pipeline::Slot slot(on_host, description);
   const PlanKey key{input_shapes_at(reference.network(), slot.placement.input), 1, true};
   const auto set_picture = [&](Execution& execution) {
     pipeline::set_slots(execution, reference.exported_batch(), {&slot, 1}, description, options.run);

@@ -32,12 +32,10 @@ std::vector<Taps> taps_along(int source_size, int resized_size, Edge edge) {
   return taps;
 }
 
-/// `channel` points at the wanted byte of the picture's first pixel.
-int blend(const std::uint8_t* channel, const Frame& frame, const Taps& row, const Taps& column) {
+int blend(int colour, const Frame& frame, const Taps& row, const Taps& column) {
   const auto along_row = [&](std::int64_t y) {
-    const std::uint8_t* line = channel + y * frame.pitch;
-    return line[column.first * frame.pixel_bytes] * column.first_weight +
-           line[column.second * frame.pixel_bytes] * column.second_weight;
+    return frame.rgb(column.first, y).at(colour) * column.first_weight +
+           frame.rgb(column.second, y).at(colour) * column.second_weight;
   };
   // OpenCV drops low bits at each stage so that the products fit 16-bit lanes.
   const int upper = row.first_weight * (along_row(row.first) >> 4) >> 16;
@@ -61,11 +59,10 @@ void fill_slot(const Letterbox& box, const Frame& frame, std::span<float> slot) 
     const auto scaled = [&](int byte) { return (static_cast<float>(byte) - box.mean.at(c)) * box.scale.at(c); };
     const std::span<float> plane = slot.subspan(c * area, area);
     std::ranges::fill(plane, scaled(box.fill));
-    const auto* channel =
-        reinterpret_cast<const std::uint8_t*>(frame.pixels + frame.channel_offsets.at(box.bgr ? 2 - c : c));
+    const int colour = box.bgr ? 2 - c : c;
     for (std::int64_t y = 0; y < std::ssize(rows); ++y)
       for (std::int64_t x = 0; x < std::ssize(columns); ++x)
-        plane[(frame.top + y) * box.width + frame.left + x] = scaled(blend(channel, frame, rows[y], columns[x]));
+        plane[(frame.top + y) * box.width + frame.left + x] = scaled(blend(colour, frame, rows[y], columns[x]));
   }
 }
 

@@ -39,7 +39,7 @@ struct Slot {
   Placement placement;
 };
 
-/// The slot's row of the frame table, but for the address of its first pixel.
+/// The slot's row of the frame table, with the addresses that its picture has.
 ops::Frame frame_for(const Slot& slot);
 ops::Frame frame_for(const PictureView& picture, const Description& description);
 

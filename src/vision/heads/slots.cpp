@@ -1,71 +1,82 @@
 // What goes up to the device for a batch.
 #include <cstring>
-#include <limits>
 
-#include "base/fail.h"
 #include "graph/ops/masks.h"
 #include "vision/heads/pipeline.h"
+#include "vision/pictures/layout.h"
 
 namespace lobula::pipeline {
 namespace {
 
-std::array<std::int32_t, 3> channel_offsets(PixelFormat format) {
-  switch (format) {
-    case PixelFormat::Bgr: return {2, 1, 0};
-    case PixelFormat::Grey: return {0, 0, 0};
-    case PixelFormat::Rgb: break;
-  }
-  return {0, 1, 2};
-}
-
-/// The addresses of a slot's first byte, and of the one after its last.
+/// The bytes that some slots read in one plane.
 struct Extent {
-  explicit Extent(const Slot& slot) {
-    const auto& [input, across, down] = slot.placement;
-    const std::ptrdiff_t pixel = bytes_per_pixel(slot.picture.format);
-    begin = slot.picture.row(down.start) + across.start * pixel;
-    end = slot.picture.row(down.start + down.length - 1) + (across.start + across.length) * pixel;
-  }
+  std::uint64_t begin = UINT64_MAX;
+  std::uint64_t end = 0;
 
-  const std::uint8_t* begin;
-  const std::uint8_t* end;
+  void add(std::uint64_t first, std::size_t bytes) {
+    begin = std::min(begin, first);
+    end = std::max(end, first + bytes);
+  }
+  /// Returns what to add to an address within it, to have that on the device.
+  std::uint64_t stage(Execution& execution, std::size_t place) const {
+    return end == 0 ? 0 : execution.stage(place, {reinterpret_cast<const std::byte*>(begin), end - begin}) - begin;
+  }
 };
+
+/// Moves frames of one picture in host memory to a copy of it on the device.
+void stage(Execution& execution, std::size_t place, std::span<ops::Frame> frames) {
+  Extent pixels;
+  Extent chroma;
+  for (const ops::Frame& frame : frames) {
+    const std::int64_t pitch = frame.pitch;
+    const std::int64_t last_pixel = (frame.height - 1) * pitch + std::int64_t{frame.width - 1} * frame.pixel_bytes;
+    pixels.add(frame.pixels, last_pixel + std::ranges::max(frame.channel_offsets) + 1);
+    const std::int64_t last_pair =
+        (frame.height - 1 + frame.phase / 2) / 2 * pitch + (frame.width - 1 + frame.phase % 2) / 2 * 2;
+    if (frame.chroma != 0) chroma.add(frame.chroma, last_pair + 2);
+  }
+  const std::uint64_t pixels_moved = pixels.stage(execution, 2 * place);
+  const std::uint64_t chroma_moved = chroma.stage(execution, 2 * place + 1);
+  for (ops::Frame& frame : frames) {
+    frame.pixels += pixels_moved;
+    if (frame.chroma != 0) frame.chroma += chroma_moved;
+  }
+}
 
 /// Neighbouring slots of one picture are its tiles, which share one copy of it.
 Tensor stage_frames(Execution& execution, std::int64_t room, std::span<const Slot> slots) {
-  Tensor frames(DataType::UInt8, {room, sizeof(ops::Frame)});
-  for (std::size_t first = 0, last = 0; first < slots.size(); first = last) {
-    Extent all(slots[first]);
-    for (; last < slots.size() && slots[last].picture.pixels == slots[first].picture.pixels; ++last) {
-      all.begin = std::min(all.begin, Extent(slots[last]).begin);
-      all.end = std::max(all.end, Extent(slots[last]).end);
-    }
-    const std::uint64_t address = execution.stage(first, std::as_bytes(std::span(all.begin, all.end)));
-    for (std::size_t i = first; i < last; ++i) {
-      ops::Frame frame = frame_for(slots[i]);
-      frame.pixels = address + (Extent(slots[i]).begin - all.begin);
-      std::memcpy(&frames.bytes()[i * sizeof frame], &frame, sizeof frame);
-    }
+  const auto identity = [&](std::size_t i) {
+    const PictureView& picture = slots[i].picture;
+    return std::tuple(picture.pixels, picture.memory, chroma_bytes_of(picture).data());
+  };
+  std::vector<ops::Frame> frames;
+  for (std::size_t first = 0; first < slots.size(); first = frames.size()) {
+    while (frames.size() < slots.size() && identity(frames.size()) == identity(first))
+      frames.push_back(frame_for(slots[frames.size()]));
+    if (slots[first].picture.memory == Memory::Host) stage(execution, first, std::span(frames).subspan(first));
   }
-  return frames;
+  Tensor table(DataType::UInt8, {room, sizeof(ops::Frame)});
+  std::ranges::copy(std::as_bytes(std::span(frames)), table.bytes().begin());
+  return table;
 }
 
 }  // namespace
 
 ops::Frame frame_for(const Slot& slot) {
-  const PictureView& picture = slot.picture;
-  if (picture.pitch > std::numeric_limits<std::int32_t>::max())
-    fail<InputError>("a picture's rows are {} bytes apart, which is over 2 GiB; copy it to a Picture", picture.pitch);
   const auto& [input, across, down] = slot.placement;
-  return {.width = across.length,
-          .height = down.length,
-          .pitch = static_cast<std::int32_t>(picture.pitch),
-          .pixel_bytes = bytes_per_pixel(picture.format),
-          .channel_offsets = channel_offsets(picture.format),
-          .left = across.offset,
-          .top = down.offset,
-          .resized_width = across.resized,
-          .resized_height = down.resized};
+  ops::Frame frame = frame_of(slot.picture);
+  frame.pixels += down.start * slot.picture.pitch + across.start * frame.pixel_bytes;
+  if (frame.chroma != 0) {
+    frame.chroma += down.start / 2 * slot.picture.pitch + across.start / 2 * 2;
+    frame.phase = across.start % 2 + down.start % 2 * 2;
+  }
+  frame.width = across.length;
+  frame.height = down.length;
+  frame.left = across.offset;
+  frame.top = down.offset;
+  frame.resized_width = across.resized;
+  frame.resized_height = down.resized;
+  return frame;
 }
 
 ops::Frame frame_for(const PictureView& picture, const Description& description) {

@@ -19,6 +19,11 @@ Picture decode_jpeg(Bytes bytes);
 Picture decode_png(Bytes bytes);
 Picture decode_webp(Bytes bytes);
 
+/// The size of those pixels.
+Size measure_jpeg(Bytes bytes);
+Size measure_png(Bytes bytes);
+Size measure_webp(Bytes bytes);
+
 /// Each takes Rgb pixels.
 std::string encode_jpeg(const PictureView& picture);
 std::string encode_png(const PictureView& picture);

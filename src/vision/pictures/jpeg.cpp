@@ -74,21 +74,35 @@ void inks_to_rgb(const std::vector<std::uint8_t>& inks, std::uint8_t* rgb) {
   }
 }
 
-}  // namespace
+/// A decoder that has read the headers.
+struct Reader {
+  explicit Reader(Bytes bytes) {
+    errors.error_exit = fail_to_decode;
+    errors.emit_message = refuse_lost_pixels;
+    jpeg_create_decompress(&decoder);
+    decoder.progress = &monitor;
+    jpeg_mem_src(&decoder, bytes.data(), bytes.size());
+    jpeg_save_markers(&decoder, kExifMarker, 0xffff);
+    jpeg_read_header(&decoder, TRUE);
+  }
 
-Picture decode_jpeg(Bytes bytes) {
   jpeg_error_mgr errors{};
   jpeg_progress_mgr monitor{.progress_monitor = limit_scans};
   jpeg_decompress_struct decoder{.err = jpeg_std_error(&errors)};
-  errors.error_exit = fail_to_decode;
-  errors.emit_message = refuse_lost_pixels;
-  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> owner(&decoder,
-                                                                                          jpeg_destroy_decompress);
-  jpeg_create_decompress(&decoder);
-  decoder.progress = &monitor;
-  jpeg_mem_src(&decoder, bytes.data(), bytes.size());
-  jpeg_save_markers(&decoder, kExifMarker, 0xffff);
-  jpeg_read_header(&decoder, TRUE);
+  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> owner{&decoder,
+                                                                                          jpeg_destroy_decompress};
+};
+
+}  // namespace
+
+Size measure_jpeg(Bytes bytes) {
+  const Reader reader(bytes);
+  return upright_size(reader.decoder.image_width, reader.decoder.image_height, orientation_of(reader.decoder));
+}
+
+Picture decode_jpeg(Bytes bytes) {
+  Reader reader(bytes);
+  jpeg_decompress_struct& decoder = reader.decoder;
   const int orientation = orientation_of(decoder);
 
   Picture picture(static_cast<int>(decoder.image_width), static_cast<int>(decoder.image_height));

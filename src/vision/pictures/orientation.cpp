@@ -7,6 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "vision/pictures/codecs.h"
+
 namespace lobula {
 
 int exif_orientation(std::span<const std::uint8_t> exif) {
@@ -20,6 +22,12 @@ int exif_orientation(std::span<const std::uint8_t> exif) {
   if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
   const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+Size upright_size(std::int64_t width, std::int64_t height, int orientation) {
+  check_picture_size(width, height);
+  if (orientation >= 5) std::swap(width, height);
+  return {static_cast<int>(width), static_cast<int>(height)};
 }
 
 Picture make_upright(Picture stored, int orientation) {

@@ -11,6 +11,9 @@ namespace lobula {
 /// for data that is damaged or has no such tag.
 int exif_orientation(std::span<const std::uint8_t> exif);
 
+/// Of a picture that was stored in that orientation. Throws as check_picture_size().
+Size upright_size(std::int64_t width, std::int64_t height, int orientation);
+
 /// Turns and mirrors a picture that was stored in the given EXIF orientation.
 Picture make_upright(Picture stored, int orientation);
 

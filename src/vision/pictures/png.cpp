@@ -35,6 +35,26 @@ struct Reader {
 
 }  // namespace
 
+// libpng would reach an eXIf chunk that follows the pixels only by unpacking them.
+Size measure_png(Bytes bytes) {
+  constexpr std::size_t kSignature = 8;
+  constexpr std::size_t kFraming = 12;  // A chunk's length and name before its data, and its checksum after.
+  const auto number = [&](std::size_t at) { return png_get_uint_32(&bytes[at]); };
+  const auto is_named = [&](std::size_t chunk, std::string_view name) {
+    return std::ranges::equal(bytes.subspan(chunk + 4, 4), name);
+  };
+  if (bytes.size() < kSignature + kFraming + 8 || !is_named(kSignature, "IHDR"))
+    fail_to_decode(nullptr, "it has no header");
+  int orientation = 1;
+  for (std::size_t at = kSignature; at + kFraming <= bytes.size() && !is_named(at, "IEND");
+       at += kFraming + number(at)) {
+    if (!is_named(at, "eXIf") || at + kFraming + number(at) > bytes.size()) continue;
+    orientation = exif_orientation(bytes.subspan(at + 8, number(at)));
+    break;
+  }
+  return upright_size(number(kSignature + 8), number(kSignature + 12), orientation);
+}
+
 Picture decode_png(Bytes bytes) {
   const Reader reader;
   png_structp png = reader.png;

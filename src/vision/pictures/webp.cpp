@@ -25,12 +25,22 @@ int orientation_of(Bytes bytes) {
   return exif_orientation({exif.chunk.bytes, exif.chunk.size});
 }
 
-}  // namespace
-
-Picture decode_webp(Bytes bytes) {
+WebPBitstreamFeatures features_of(Bytes bytes) {
   WebPBitstreamFeatures features{};
   if (WebPGetFeatures(bytes.data(), bytes.size(), &features) != VP8_STATUS_OK) fail_to_decode();
   if (features.has_animation != 0) fail<InputError>("the WebP is an animation; save its frames as still pictures");
+  return features;
+}
+
+}  // namespace
+
+Size measure_webp(Bytes bytes) {
+  const WebPBitstreamFeatures features = features_of(bytes);
+  return upright_size(features.width, features.height, orientation_of(bytes));
+}
+
+Picture decode_webp(Bytes bytes) {
+  const WebPBitstreamFeatures features = features_of(bytes);
   Picture picture(features.width, features.height);
   if (WebPDecodeRGBInto(bytes.data(), bytes.size(), picture.row(0), picture.pitch() * picture.height(),
                         static_cast<int>(picture.pitch())) == nullptr)

@@ -160,6 +160,16 @@ Owned Device::new_stream() const {
   return own(stream, driver().destroy_stream);
 }
 
+Owned Device::mark(Handle stream) const {
+  constexpr unsigned kWithoutTiming = 2;
+  const Scope scope(*this);
+  Handle handle = nullptr;
+  driver().create_event(&handle, kWithoutTiming);
+  Owned event = own(handle, driver().destroy_event);
+  driver().record_event(handle, stream);
+  return event;
+}
+
 std::vector<Owned> Device::functions_for(std::span<const Kernel> kernels, const Progress& progress) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(functions_, [](const auto& entry) { return entry.second.expired(); });

@@ -51,6 +51,8 @@ class Device {
   /// Null if the driver cannot lock those pages, or has done so already.
   Owned lock(std::span<const std::byte> host_bytes) const;
   Owned new_stream() const;
+  /// An event at the end of the work that is now queued on the stream.
+  Owned mark(Handle stream) const;
   /// The address at which an integrated GPU reads host memory where it lies, if it can.
   std::optional<Address> address_in_place(std::span<const std::byte> bytes) const;
   /// The size of all that allocate() has returned, on any GPU, and that still has an owner.

@@ -12,6 +12,7 @@ namespace lobula::cuda {
 
 using Address = std::uint64_t;
 using Handle = void*;  ///< A context, module, function, stream, event, graph or node.
+using IpcHandle = std::array<std::byte, 64>;
 
 struct KernelNodeParameters {
   Handle function = nullptr;
@@ -73,12 +74,21 @@ struct Driver {
   Call<Address, unsigned char, std::size_t, Handle> fill{library, "cuMemsetD8Async"};
   Call<Address, const void*, std::size_t, Handle> upload{library, "cuMemcpyHtoDAsync_v2"};
   Call<void*, Address, std::size_t, Handle> download{library, "cuMemcpyDtoHAsync_v2"};
+  Call<Address, Address, std::size_t, Handle> copy{library, "cuMemcpyAsync"};
+  Call<void*, int, const void*> pointer_attribute{library, "cuPointerGetAttribute"};
+  Call<Address*, std::size_t*, Address> address_range{library, "cuMemGetAddressRange_v2"};
+
+  Call<IpcHandle*, Address> ipc_handle{library, "cuIpcGetMemHandle"};
+  Call<Handle*, IpcHandle, unsigned> open_ipc{library, "cuIpcOpenMemHandle_v2"};
+  Call<Handle*, IpcHandle, unsigned> open_ipc_once{library, "cuIpcOpenMemHandle"};  ///< For drivers without the above.
+  Call<Handle> close_ipc{library, "cuIpcCloseMemHandle"};
 
   Call<Handle*, unsigned> create_stream{library, "cuStreamCreate"};
   Call<Handle> await_stream{library, "cuStreamSynchronize"};
   Call<Handle> destroy_stream{library, "cuStreamDestroy_v2"};
   Call<Handle*, unsigned> create_event{library, "cuEventCreate"};
   Call<Handle, Handle> record_event{library, "cuEventRecord"};
+  Call<Handle, Handle, unsigned> await_event{library, "cuStreamWaitEvent"};
   Call<float*, Handle, Handle> time_between{library, "cuEventElapsedTime"};
   Call<Handle> destroy_event{library, "cuEventDestroy_v2"};
 
@@ -87,6 +97,9 @@ struct Driver {
   Call<Handle*, Handle, const char*> module_function{library, "cuModuleGetFunction"};
   Call<Handle, int, int> set_function_attribute{library, "cuFuncSetAttribute"};
   Call<int*, Handle, int, std::size_t> resident_blocks{library, "cuOccupancyMaxActiveBlocksPerMultiprocessor"};
+  /// function, grid (x, y, z), block (x, y, z), shared bytes, stream, arguments, extra
+  Call<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**>
+      launch_kernel{library, "cuLaunchKernel"};
 
   Call<Handle*, unsigned> create_graph{library, "cuGraphCreate"};
   Call<Handle> destroy_graph{library, "cuGraphDestroy"};
