@@ -4,5 +4,7 @@ project(lobula_examples LANGUAGES CXX)
 
 find_package(lobula 0.1 REQUIRED)
 
-add_executable(detect detect.cpp)
-target_link_libraries(detect PRIVATE lobula::lobula)
+foreach(example detect own_head own_operator)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE lobula::lobula)
+endforeach()

@@ -8,6 +8,7 @@
 #include "lobula/draw.h"
 #include "lobula/error.h"
 #include "lobula/evaluate.h"
+#include "lobula/extend.h"
 #include "lobula/machine.h"
 #include "lobula/memory.h"
 #include "lobula/model.h"

@@ -5,6 +5,7 @@
 
 #include "graph/ops/views.h"
 #include "import/context.h"
+#include "import/operators/custom.h"
 #include "import/operators/table.h"
 #include "import/operators/varying.h"
 
@@ -29,10 +30,7 @@ std::vector<const NetworkNode*> needed_nodes(const Network& network, Names& used
   return nodes;
 }
 
-bool is_known(const NetworkNode& node) {
-  // Exporters put TensorRT's plugin nodes in whichever domain they like.
-  return (node.domain.empty() || node.type.ends_with("_TRT")) && operators::table().contains(node.type);
-}
+bool is_known(const NetworkNode& node) { return operators::is_built_in(node) || operators::is_registered(node); }
 
 void refuse_unknown_operators(const std::vector<const NetworkNode*>& nodes) {
   std::map<std::string, std::vector<std::string_view>> unknown;
@@ -46,8 +44,10 @@ void refuse_unknown_operators(const std::vector<const NetworkNode*>& nodes) {
     const std::string more = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
     list += fmt::format("{}{} (node '{}'{})", list.empty() ? "" : ", ", type, names[0], more);
   }
-  fail<ModelError>("unsupported operator{}: {}; export the model without {} (docs/onnx.md lists those that run)",
-                   unknown.size() > 1 ? "s" : "", list, unknown.size() > 1 ? "them" : "it");
+  fail<ModelError>(
+      "unsupported operator{}: {}; export the model without {} (docs/onnx.md lists those that run), or run it from a "
+      "C++ program that calls register_operator (docs/cpp-api.md)",
+      unknown.size() > 1 ? "s" : "", list, unknown.size() > 1 ? "them" : "it");
 }
 
 class Instantiation {
@@ -104,9 +104,19 @@ class Instantiation {
     for (const std::string& name : node.inputs)
       values.push_back(inputs.emplace_back(name.empty() ? Operand{} : find(name)).value);
     graph_.name_new_nodes(node.name);
+    if (!operators::is_built_in(node)) return add_custom_node(node, inputs, values);
     const operators::Call call(graph_, node, network_.opset, values);
     operators::Operands outputs = expander_.expand(call, std::move(inputs));
     call.refuse_unread_attributes();
+    return outputs;
+  }
+
+  operators::Operands add_custom_node(const NetworkNode& node, const operators::Operands& inputs,
+                                      const Values& values) {
+    if (std::ranges::any_of(inputs, [](const Operand& input) { return !input.counts.empty(); }))
+      fail<ModelError>("the size of an input depends on the data, which a registered operator cannot take; pad it");
+    operators::Operands outputs;
+    for (Value* value : operators::add_custom(graph_, node, values)) outputs.push_back({value});
     return outputs;
   }
 

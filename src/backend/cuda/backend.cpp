@@ -174,7 +174,7 @@ std::unique_ptr<Execution> CudaPlan::new_execution() const {
 
 /// Throws DeviceError if no installed NVRTC serves the GPU.
 GpuFacts usable_facts(int gpu, int limit, bool needs_compiler = true) {
-  const GpuFacts facts = facts_of(gpu, limit);
+  GpuFacts facts = facts_of(gpu, limit);
   if (facts.architecture < kOldestArchitecture)
     fail<DeviceError>("GPU {} ({}) is sm_{}, and the oldest with kernels is sm_{}; use --device cpu", gpu, facts.name,
                       facts.architecture, kOldestArchitecture);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "backend/cuda/custom.h"
 #include "backend/cuda/tactics/tactics.h"
 #include "base/fail.h"
 #include "graph/ops/pool.h"
@@ -54,7 +55,7 @@ std::vector<Kernel> choose_kernels(const Program& program, const Target& target,
   std::mt19937 random(tactic_seed);
   std::vector<Kernel> kernels;
   for (const Step& step : program.steps) {
-    const std::vector<Tactic> tactics = tactics_for({step, program, target});
+    const std::vector<Tactic> tactics = ways_to_run({step, program, target});
     kernels.push_back(tactics[tactic_seed == 0 ? 0 : random() % tactics.size()].make());
   }
   return kernels;

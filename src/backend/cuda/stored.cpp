@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/cuda/ahead.h"
+#include "backend/cuda/custom.h"
 #include "backend/cuda/runtime/cache.h"
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/tactics/tactics.h"
@@ -53,7 +54,7 @@ void use_trusted_kernels(const Program& program, const Target& target, const Com
   };
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     if (supply(kernels[i]) || options.tune) continue;
-    for (const Tactic& tactic : tactics_for({program.steps[i], program, target})) {
+    for (const Tactic& tactic : ways_to_run({program.steps[i], program, target})) {
       Kernel other = tactic.make();
       if (!supply(other)) continue;
       kernels[i] = std::move(other);

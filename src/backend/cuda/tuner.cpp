@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "backend/cuda/custom.h"
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/stored.h"
 #include "backend/cuda/tactics/tactics.h"
@@ -98,7 +99,7 @@ void tune(Device& device, const Schedule& schedule, const std::vector<std::size_
   std::vector<std::vector<Kernel>> kernels(steps.size());
   std::vector<Kernel> all;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    const std::vector<Tactic> tactics = tactics_for({program.steps[steps[i]], program, device.facts().target});
+    const std::vector<Tactic> tactics = ways_to_run({program.steps[steps[i]], program, device.facts().target});
     for (std::size_t j = 0; j < std::min(tactics.size(), kTimedTactics); ++j)
       all.push_back(kernels[i].emplace_back(tactics[j].make()));
   }
@@ -146,7 +147,7 @@ std::vector<Launch> select_launches(Device& device, const Schedule& schedule, co
     stored.push_back(read_tuning(device.facts().name, entries[i], options));
     if (stored[i].empty()) untuned.push_back(i);
     if (stored[i].empty() || stored[i].substr(1) == kernels[i].tactic) continue;
-    for (const Tactic& tactic : tactics_for({program.steps[i], program, target}))
+    for (const Tactic& tactic : ways_to_run({program.steps[i], program, target}))
       if (tactic.name == stored[i].substr(1)) kernels[i] = tactic.make();
   }
   use_trusted_kernels(program, target, options, kernels);

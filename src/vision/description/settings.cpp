@@ -51,7 +51,8 @@ void read_head(const Literal& value, Metadata& metadata) {
   if (find_head(lower_case(value.text)) == nullptr) {
     std::string list;
     for (const std::string& name : head_names()) list += (list.empty() ? "" : ", ") + name;
-    fail<ModelError>("there is no head '{:.40}'; use one of {}", value.text, list);
+    fail<ModelError>("there is no head '{:.40}'; use one of {}, or a C++ program that calls register_head", value.text,
+                     list);
   }
   metadata.head = lower_case(value.text);
 }

@@ -1,6 +1,7 @@
 // The list of families. Each is defined in a file of its own in this folder.
 #include <algorithm>
 
+#include "vision/heads/custom.h"
 #include "vision/heads/head.h"
 
 namespace lobula {
@@ -36,6 +37,7 @@ std::span<const Head* const> all_heads() {
 std::vector<std::string> head_names() {
   std::vector<std::string> names;
   for (const Head* head : all_heads()) names.emplace_back(head->name);
+  std::ranges::move(custom_head_names(), std::back_inserter(names));
   return names;
 }
 
@@ -47,7 +49,7 @@ const Head* find_head(std::string_view name) {
   auto found = std::ranges::find(all_heads(), name, &Head::name);
   if (const auto* kin = std::ranges::find(kKin, family, &Kin::first); found == all_heads().end() && kin != kKin.end())
     found = std::ranges::find(all_heads(), std::string(kin->second).append(name.substr(family.size())), &Head::name);
-  return found != all_heads().end() ? *found : nullptr;
+  return found != all_heads().end() ? *found : find_custom_head(name);
 }
 
 }  // namespace lobula

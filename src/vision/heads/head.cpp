@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "vision/description/keys.h"
+#include "vision/heads/custom.h"
 
 namespace lobula {
 namespace {
@@ -21,7 +22,7 @@ std::string list_outputs(const Evidence& evidence) {
 std::optional<Layout> measure(const Head& head, const Evidence& evidence) {
   const auto is_empty = [](const Port& output) { return element_count(output.value->shape) == 0; };
   if (evidence.outputs.empty() || std::ranges::any_of(evidence.outputs, is_empty)) return std::nullopt;
-  return head.measure(evidence);
+  return head.measure != nullptr ? head.measure(evidence) : measure_custom(head, evidence);
 }
 
 /// Whether the outputs more likely lie this way round than the other.

@@ -94,7 +94,7 @@ struct Head {
   float iou = 0;
   bool across_classes = false;  ///< A box suppresses those of other classes too.
   int first_class = 0;          ///< The class of a candidate's class 0: 1 where `decode` leaves out a background.
-  /// Nothing if the outputs do not fit. They may be of any number, type and shape.
+  /// Nothing if the outputs do not fit. They may be of any number, type and shape. Null for a registered head.
   std::optional<Layout> (*measure)(const Evidence& evidence) = nullptr;
   Decoded (*decode)(const Decoding& decoding) = nullptr;
 
@@ -103,13 +103,14 @@ struct Head {
   Size (*size_for)(Size picture) = nullptr;
   /// Optional: finds the objects in Decoded::own on the host, the best first, in pixels of the picture.
   void (*read)(const Reading& reading, Result& result) = nullptr;
-  std::size_t own_outputs = 0;  ///< How many values Decoded::own has.
+  std::size_t own_outputs = 0;  ///< How many values Decoded::own has, or 0 for one for each output of the network.
 };
 
 /// Every head of every family.
 std::span<const Head* const> all_heads();
 
-/// Also by the name of a family with the same outputs, such as yolo11-pose for yolov8-pose. Null for any other name.
+/// Also by the name of a family with the same outputs, such as yolo11-pose for yolov8-pose. Or a registered head. Null
+/// for any other name.
 const Head* find_head(std::string_view name);
 
 struct HeadChoice {

@@ -116,7 +116,8 @@ class Reader {
         head_(*find_head(info_.name)),
         options_(options) {
     const bool objects = head_.task != "classify" && head_.task != "semantic" && head_.task != "matte";
-    const std::size_t count = head_.read != nullptr ? head_.own_outputs : !objects ? 1 : info_.keypoints > 0 ? 3 : 2;
+    const std::size_t own = head_.own_outputs > 0 ? head_.own_outputs : description.outputs.size();
+    const std::size_t count = head_.read != nullptr ? own : !objects ? 1 : info_.keypoints > 0 ? 3 : 2;
     for (std::size_t i = 0; i < count; ++i) outputs_.push_back(execution.output(i));
   }
 

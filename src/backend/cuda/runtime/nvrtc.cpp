@@ -12,6 +12,7 @@
 #include <sstream>
 #include <vector>
 
+#include "backend/cuda/custom.h"
 #include "backend/cuda/runtime/driver.h"
 #include "base/embedded.h"
 #include "base/fail.h"
@@ -220,6 +221,8 @@ std::string Nvrtc::compile(const std::string& source, int architecture) const {
   if (status == kInvalidOption)
     fail<DeviceError>("NVRTC {} ({}) cannot compile for sm_{}. Install one that can, and set LOBULA_NVRTC to it",
                       version(), path_, architecture);
+  if (status != 0 && is_custom_source(source))
+    fail<ModelError>("the CUDA source of a registered operator does not compile:\n{}", log.c_str());
   // Serialised warp-group products are right, but several times slower. Only a want of registers is no fault of the
   // source: that is one tiling's bad luck with one compiler, which the tuner sees.
   const auto says = [&](std::string_view words) { return log.find(words) != std::string::npos; };
