@@ -33,16 +33,19 @@ lobula_add_tests(lobula_driver_tests mock_driver/driver_test.cpp)
 add_dependencies(lobula_tests lobula_mock_driver) # Some tests run the command on it.
 target_link_libraries(lobula_driver_tests PRIVATE lobula_mock_driver)
 
-# The test below builds the example. This target only tells clang-tidy how.
-add_executable(lobula_example EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/detect.cpp)
+# The test below builds the examples. This target only tells clang-tidy how.
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+add_library(lobula_example OBJECT EXCLUDE_FROM_ALL ${examples})
 target_link_libraries(lobula_example PRIVATE lobula)
 
 if(LOBULA_PYTHON)
   set(environment LOBULA_CACHE=${CMAKE_BINARY_DIR}/test-cache LOBULA_BUILD=${CMAKE_BINARY_DIR}
                   PYTHONPATH=${CMAKE_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
   set(Python.Package test_package.py)
+  set(Python.Tensors test_tensors.py)
+  set(Python.MockGpu test_mock_gpu.py)
   set(Install.FindPackage test_install.py)
-  foreach(test Python.Package Install.FindPackage)
+  foreach(test Python.Package Python.Tensors Python.MockGpu Install.FindPackage)
     add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -ra -p no:cacheprovider tests/python/${${test}}
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${test} PROPERTIES ENVIRONMENT "${environment}")

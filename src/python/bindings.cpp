@@ -6,21 +6,21 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
+#include <chrono>
 
 #include "../cli/json.h"
+#include "arrays.h"
 #include "lobula/lobula.h"
-
-namespace py = pybind11;
 
 namespace lobula::python {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// An array of rows of pixels, and whether they are BGR.
-using Frame = std::pair<py::array, bool>;
-using Arrays = std::map<std::string, py::array>;
+/// A NumPy array or a GpuArray, its colours, and its axis of channels.
+using Frame = std::tuple<py::object, std::string, int>;
+/// Each is a NumPy array or a GpuArray.
+using Arrays = std::map<std::string, py::object>;
 using Sides = std::optional<std::array<int, 2>>;
 
 /// Gives up the GIL while it lives. Unlike pybind11's, it does not abort a program that ends during a daemon thread's
@@ -121,11 +121,13 @@ std::optional<Size> size_of(const Sides& sides) {
 /// Reads keyword arguments. One that is missing or None leaves its target alone.
 class Keywords {
  public:
-  explicit Keywords(const py::dict& given) : left_(given.attr("copy")()) {}
+  explicit Keywords(const py::dict& given) : left_(py::reinterpret_steal<py::dict>(PyDict_Copy(given.ptr()))) {}
 
   template <class T>
   void take(const char* name, T& target, const char* expected) {
-    const py::object value = left_.attr("pop")(name, py::none());
+    if (left_.empty() || !left_.contains(name)) return;
+    const py::object value = left_[name];
+    PyDict_DelItemString(left_.ptr(), name);
     try {
       if (!value.is_none()) target = value.cast<T>();
     } catch (const py::cast_error&) {
@@ -191,22 +193,14 @@ RunOptions run_options(const py::dict& given) {
   return options;
 }
 
-/// _inputs.py makes arrays of this layout.
-PictureView view_of(const Frame& frame) {
-  const auto& [array, bgr] = frame;
-  const bool grey = array.ndim() == 2;
-  const bool packed = grey || (array.ndim() == 3 && array.shape(2) == 3 && array.strides(2) == 1);
-  const PixelFormat format = grey ? PixelFormat::Grey : bgr ? PixelFormat::Bgr : PixelFormat::Rgb;
-  if (!packed || array.itemsize() != 1 || (array.shape(1) > 1 && array.strides(1) != bytes_per_pixel(format)))
-    throw InputError("the array does not hold rows of packed 8-bit pixels");
-  const auto side = [](py::ssize_t size) { return static_cast<int>(std::min<py::ssize_t>(size, INT_MAX)); };
-  const py::ssize_t pitch = array.shape(0) > 1 ? array.strides(0) : array.shape(1) * bytes_per_pixel(format);
-  return {static_cast<const std::uint8_t*>(array.data()), side(array.shape(1)), side(array.shape(0)), pitch, format};
+PictureView view_of_frame(const Frame& frame) {
+  const auto& [pixels, color, channel_axis] = frame;
+  return picture_view(array_from(pixels), channel_axis, color);
 }
 
 std::vector<PictureView> views_of(const std::vector<Frame>& frames) {
   std::vector<PictureView> views(frames.size());
-  std::ranges::transform(frames, views.begin(), view_of);
+  std::ranges::transform(frames, views.begin(), view_of_frame);
   return views;
 }
 
@@ -217,36 +211,51 @@ py::array array_of(Picture picture) {
   return py::array_t<std::uint8_t>({kept.height(), kept.width(), 3}, kept.row(0), owner);
 }
 
-Tensor tensor_of(const std::string& name, const py::array& array) {
-  const std::string given = py::str(array.dtype().attr("name"));
-  std::string accepted;
-  for (const DataType type : {DataType::Float32, DataType::Float16, DataType::Float64, DataType::Int64, DataType::Int32,
-                              DataType::Int8, DataType::UInt8, DataType::Bool}) {
-    accepted.append(accepted.empty() ? "" : ", ").append(to_string(type));
-    if (to_string(type) != given) continue;
-    Tensor tensor(type, Shape(array.shape(), array.shape() + array.ndim()));
-    // With a base, the array is a view of the tensor. NumPy then sees to strides and byte order.
-    py::array(py::dtype(given), tensor.shape(), tensor.bytes().data(), py::none())[py::ellipsis()] = array;
-    return tensor;
-  }
-  throw InputError("input '" + name + "' is " + given + "; a tensor is one of " + accepted);
+/// The array owns the elements.
+py::array array_of(const Tensor& tensor) {
+  return {py::dtype(std::string(to_string(tensor.type()))), tensor.shape(), tensor.bytes().data(), py::cast(tensor)};
 }
 
 NamedTensors tensors_of(const Arrays& arrays) {
   NamedTensors tensors;
-  for (const auto& [name, array] : arrays) tensors[name] = tensor_of(name, array);
+  for (const auto& [name, array] : arrays) {
+    const TensorView view = tensor_view(array_from(array), "input '" + name + "'");
+    if (view.memory != Memory::Host) throw InputError("the reference reads host memory; copy '" + name + "' there");
+    const std::span bytes = (tensors[name] = Tensor(view.type, view.shape)).bytes();
+    std::copy_n(static_cast<const std::byte*>(view.data), bytes.size(), bytes.begin());
+  }
   return tensors;
 }
 
-/// In the model's order. They are copies, since an output may share its elements with a weight.
-py::dict run_network(const ProcessModel& model, const Arrays& arrays) {
-  const NamedTensors inputs = tensors_of(arrays);
-  const NamedTensors outputs = without_gil([&] { return model.get().run_network(inputs); });
+Bindings bindings_of(const Arrays& inputs, const Arrays& outputs) {
+  Bindings bindings;
+  for (const auto& [name, array] : inputs)
+    bindings.inputs[name] = tensor_view(array_from(array), "input '" + name + "'");
+  for (const auto& [name, given] : outputs) {
+    const Array array = array_from(given);
+    if (!array.writable) throw InputError("output '" + name + "' is read-only; give a tensor that may be written");
+    bindings.outputs[name] = tensor_view(array, "output '" + name + "'");
+  }
+  return bindings;
+}
+
+/// A caller in Python is not told the shapes that were written, so each tensor must have its output's own.
+void require_shape(const Bindings& bindings, const std::string& name, const Shape& shape) {
+  const auto view = bindings.outputs.find(name);
+  if (view != bindings.outputs.end() && view->second.shape != shape)
+    throw InputError("output '" + name + "' has the shape " + to_string(shape) + ", not " +
+                     to_string(view->second.shape) + "; give a tensor of that shape, or leave it out");
+}
+
+/// In the model's order, with None for an output that went to one of `outputs`.
+py::dict run_network(const ProcessModel& model, const Arrays& inputs, const Arrays& outputs) {
+  const Bindings bindings = bindings_of(inputs, outputs);
+  const NetworkResult result = without_gil([&] { return model.get().run_bindings(bindings); });
+  for (const auto& [name, shape] : result.shapes) require_shape(bindings, name, shape);
   py::dict named;
   for (const TensorInfo& output : model.get().description().outputs) {
-    const Tensor& tensor = outputs.at(output.name);
-    named[text_of(output.name)] =
-        py::array(py::dtype(std::string(to_string(tensor.type()))), tensor.shape(), tensor.bytes().data());
+    const auto fetched = result.tensors.find(output.name);
+    named[text_of(output.name)] = fetched != result.tensors.end() ? array_of(fetched->second) : py::object(py::none());
   }
   return named;
 }
@@ -328,7 +337,7 @@ void bind_results(py::module_& module) {
       .def(
           "json", [](const Result& self, const fs::path& path) { return cli::to_json(path, self); }, Unlocked())
       .def("draw", [](const Result& self, const Frame& frame) {
-        const PictureView view = view_of(frame);
+        const PictureView view = view_of_frame(frame);
         return array_of(without_gil([&] { return draw(view, self); }));
       });
 }
@@ -340,16 +349,52 @@ void bind_pictures(py::module_& module) {
   module.def("decode_picture", [](std::string_view bytes) {
     return array_of(without_gil([&] { return decode_picture(std::as_bytes(std::span(bytes))); }));
   });
+  module.def("encode_picture", [](const Frame& frame, std::string_view extension) {
+    const PictureView view = view_of_frame(frame);
+    return py::bytes(without_gil([&] { return encode_picture(view, extension); }));
+  });
   module.def("write_picture", [](const fs::path& path, const Frame& frame) {
-    const PictureView view = view_of(frame);
+    const PictureView view = view_of_frame(frame);
     without_gil([&] { write_picture(path, view); });
   });
+}
+
+Array gpu_array(std::uintptr_t data, const std::string& type, const Shape& shape, const std::optional<Shape>& strides,
+                std::uintptr_t stream, bool writable, const py::object& owner) {
+  const auto element_bytes = static_cast<std::int64_t>(lobula::size_of(type_named(type, "the CUDA array")));
+  if ((strides && strides->size() != shape.size()) || std::ranges::any_of(shape, [](auto size) { return size < 0; }))
+    throw InputError("the CUDA array's shape has a negative size, or not one stride for each axis");
+  return {data, type, shape, strides.value_or(row_major_strides(shape, element_bytes)), stream, writable, owner};
+}
+
+void bind_tensors(py::module_& module) {
+  const py::class_<Tensor> owner_of_elements(module, "Tensor");
+  py::class_<Array>(module, "GpuArray")
+      .def(py::init(&gpu_array))
+      .def_readonly("dtype", &Array::type)
+      .def_property_readonly("shape", [](const Array& self) { return py::tuple(py::cast(self.shape)); });
+  module.def("from_capsule", from_capsule);
+  module.def("from_exchange", from_exchange);
 }
 
 std::vector<Result> run_pictures(const ProcessModel& model, const std::vector<Frame>& frames,
                                  const RunOptions& options) {
   const std::vector<PictureView> views = views_of(frames);
   return without_gil([&] { return model.get().run(views, options); });
+}
+
+/// What a program in C++ would wait for the same call, against which Python's cost is measured.
+double seconds_in_cpp(const ProcessModel& model, const std::vector<Frame>& frames, const RunOptions& options) {
+  const std::vector<PictureView> views = views_of(frames);
+  const Model& loaded = model.get();
+  const ReleasedGil released;
+  const auto start = std::chrono::steady_clock::now();
+  loaded.run(views, options);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void prepare(const ProcessModel& model, int batch, const Sides& picture) {
+  model.get().prepare(batch, size_of(picture));
 }
 
 py::tuple device_of(const ProcessModel& model) {
@@ -363,7 +408,7 @@ std::string bench(const ProcessModel& model, int batch, const std::string& scope
                                  .scope = choose("scope", scope, {Scope::Network, Scope::Pixels, Scope::Host}),
                                  .seconds = seconds,
                                  .profile = profile,
-                                 .picture = frame ? std::optional(view_of(*frame)) : std::nullopt};
+                                 .picture = frame ? std::optional(view_of_frame(*frame)) : std::nullopt};
   if (frame && options.scope == Scope::Network)
     throw InputError("the scope network takes no picture; use scope='pixels' or scope='host'");
   return without_gil([&] { return cli::to_json(model.get(), model.get().benchmark(options)); });
@@ -407,6 +452,8 @@ void bind_models(py::module_& module) {
       .def("description", [](const ProcessModel& self) { return cli::to_json(self.get().description()); })
       .def("device", device_of)
       .def("run", run_pictures)
+      .def("seconds_in_cpp", seconds_in_cpp)
+      .def("prepare", prepare, Unlocked())
       .def("run_network", run_network)
       .def("bench", bench)
       .def("eval", score, Unlocked());
@@ -419,9 +466,10 @@ void bind_models(py::module_& module) {
 }  // namespace lobula::python
 
 PYBIND11_MODULE(_core, module) {
-  py::register_local_exception_translator(lobula::python::translate_error);
+  pybind11::register_local_exception_translator(lobula::python::translate_error);
   module.def("version", lobula::version);
   lobula::python::bind_pictures(module);
+  lobula::python::bind_tensors(module);
   lobula::python::bind_results(module);
   lobula::python::bind_models(module);
 }

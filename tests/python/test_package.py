@@ -112,6 +112,7 @@ def test_color_is_for_arrays_only(model: lobula.Model, photo: Path, pixels: Arra
         lambda a: a[..., ::-1].copy()[..., ::-1],
         lambda a: a.repeat(2, 0).repeat(2, 1)[::2, ::2],
         lambda a: a.transpose(2, 0, 1).copy().transpose(1, 2, 0),
+        lambda a: a.transpose(2, 0, 1).copy(),
         lambda a: np.dstack([a, a[..., 0]]),
         lambda a: np.frombuffer(a.tobytes(), np.uint8).reshape(a.shape),
     ],
@@ -265,7 +266,7 @@ def test_outputs_are_the_callers_own(tmp_path: Path) -> None:
     ("picture", "message"),
     [
         (np.zeros((8, 8, 3), np.float32), "is uint8.*not float32"),
-        (np.zeros((3, 8, 8), np.uint8), r"1, 3 or 4 channels.*\(3, 8, 8\)"),
+        (np.zeros((5, 8, 8), np.uint8), r"1, 3 or 4 channels.*\(5, 8, 8\)"),
         (np.zeros((2, 8, 8, 3), np.uint8), "a batch is a list"),
         (np.zeros((0, 8, 3), np.uint8), r"\(0, 8, 3\)"),
         (PIL.Image.new("I;16", (8, 8)), "more than 8 bits"),

@@ -6,13 +6,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from numpy.typing import NDArray
-
 from . import _core
 from ._errors import InputError
-from ._inputs import Color, Picture, arrays_of, frame_of, path_of
+from ._inputs import Color, Picture, frame_of, path_of
 from ._model import Model
 from ._options import LoadOptions, StrPath, model_options, run_options
+from ._tensors import Tensor, inputs_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -54,7 +53,7 @@ def verify(
     source: StrPath,
     pictures: Picture | Sequence[Picture] = (),
     *,
-    tensors: Mapping[str, NDArray[Any]] | None = None,
+    tensors: Mapping[str, Tensor] | None = None,
     color: Color = "rgb",
     conf: float | None = None,
     iou: float | None = None,
@@ -67,7 +66,7 @@ def verify(
         raise InputError("verify takes pictures or tensors, not both")
     frames = [frame_of(picture, color) for picture in listed]
     paths = [path_of(picture) or "" for picture in listed]
-    arrays = {} if tensors is None else arrays_of(tensors)
+    arrays = {} if tensors is None else inputs_of(tensors)
     thresholds = run_options({"conf": conf, "iou": iou})
     return _report(_core.verify(source, model_options(options), frames, paths, arrays, thresholds, tolerance))
 

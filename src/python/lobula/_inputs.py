@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,25 +11,24 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._errors import InputError
+from ._tensors import Borrowed, Tensor, borrow
 
 if TYPE_CHECKING:
     import PIL.Image
 
-Color = Literal["rgb", "bgr"]
-Picture: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | NDArray[Any] | PIL.Image.Image"
+Color = Literal["rgb", "bgr", "nv12", "nv12-bt709"]
+Picture: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Tensor | PIL.Image.Image"
+
+_COLORS = ("rgb", "bgr", "nv12", "nv12-bt709")
+_CHANNELS = (1, 3, 4)
 
 
 class Frame(NamedTuple):
-    """Rows of packed pixels: H x W of grey, or H x W x 3."""
+    """Bytes with two axes, or three of which one holds the channels."""
 
-    pixels: NDArray[np.uint8]
-    bgr: bool = False
-
-
-def is_bgr(color: Color) -> bool:
-    if color not in ("rgb", "bgr"):
-        raise InputError(f"color takes 'rgb' or 'bgr', not {color!r}")
-    return color == "bgr"
+    pixels: Borrowed
+    color: Color = "rgb"
+    channel_axis: int = 2
 
 
 def path_of(picture: Picture) -> str | None:
@@ -38,9 +36,10 @@ def path_of(picture: Picture) -> str | None:
 
 
 def frame_of(picture: Picture, color: Color) -> Frame:
-    bgr = is_bgr(color)
-    if isinstance(picture, np.ndarray):
-        return _frame_of_array(picture, bgr)
+    if color not in _COLORS:
+        raise InputError(f"color takes 'rgb' or 'bgr', or 'nv12' or 'nv12-bt709' for video, not {color!r}")
+    if (array := borrow(picture)) is not None:
+        return _frame_of_array(array, color)
     if isinstance(picture, str | os.PathLike):
         return Frame(_core.read_picture(picture))
     if isinstance(picture, bytes | bytearray | memoryview):
@@ -49,38 +48,39 @@ def frame_of(picture: Picture, color: Color) -> Frame:
     if (pil := sys.modules.get("PIL.Image")) and isinstance(picture, pil.Image):
         return _frame_of_image(picture)
     raise InputError(
-        "a picture is a path, the bytes of a JPEG, PNG or WebP file, a PIL image or a NumPy array, "
-        f"not {type(picture).__name__}"
+        "a picture is a path, the bytes of a JPEG, PNG or WebP file, a PIL image, a NumPy array, a DLPack tensor or a "
+        f"CUDA array, not {type(picture).__name__}"
     )
 
 
 def _frame_of_image(image: PIL.Image.Image) -> Frame:
     if image.mode.startswith(("I", "F")):
         raise InputError(f"a PIL image of mode {image.mode} has more than 8 bits a channel; scale it to mode L")
-    return _frame_of_array(np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB")), False)
+    return _frame_of_array(np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB")), "rgb")
 
 
-def _frame_of_array(array: NDArray[Any], bgr: bool) -> Frame:
-    channels = array.shape[2] if array.ndim == 3 else 1
-    if array.dtype != np.uint8 or array.ndim not in (2, 3) or channels not in (1, 3, 4) or array.size == 0:
+def _frame_of_array(array: Borrowed, color: Color) -> Frame:
+    shape = array.shape
+    channel_axis = 0 if len(shape) == 3 and shape[2] not in _CHANNELS else 2
+    fits = len(shape) == 2 or (len(shape) == 3 and shape[channel_axis] in _CHANNELS)
+    if array.dtype != "uint8" or not fits or 0 in shape:
         raise InputError(
-            "an array of pixels is uint8, and height x width or height x width x 1, 3 or 4 channels, "
-            f"not {array.dtype} of shape {array.shape}; a batch is a list, and model.run() takes the network's tensors"
+            "an array of pixels is uint8, and height x width, with 1, 3 or 4 channels after or before those, "
+            f"not {array.dtype} of shape {shape}; a batch is a list, and model.run() takes the network's tensors"
         )
-    if array.ndim == 3:
-        array = array[..., 0] if channels == 1 else array[..., :3]
-    if array.ndim == 3 and array.strides[2] == -1:  # The usual frame[..., ::-1] needs no copy.
-        array, bgr = array[..., ::-1], not bgr
-    packed = (1,) if array.ndim == 2 else (3, 1)
-    if array.strides[1:] != packed or array.strides[0] < array.shape[1] * packed[0]:
-        array = np.ascontiguousarray(array)
-    return Frame(array, bgr)
+    if color.startswith("nv12") and (len(shape) != 2 or shape[0] % 3 or shape[1] % 2):
+        raise InputError(f"an NV12 frame has even sides, and the shape (height * 3 / 2, width), not {shape}")
+    if isinstance(array, np.ndarray):
+        return _packed(array if channel_axis == 2 else array.transpose(1, 2, 0), color)
+    return Frame(array, color, channel_axis)
 
 
-def arrays_of(tensors: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    if not isinstance(tensors, Mapping):
-        raise InputError(f"the network's inputs are a dict from names to NumPy arrays, not {type(tensors).__name__}")
-    for name, array in tensors.items():
-        if not isinstance(name, str) or not isinstance(array, np.ndarray | np.generic):
-            raise InputError(f"an input is a name with a NumPy array, not {name!r} with {type(array).__name__}")
-    return {name: np.asarray(array) for name, array in tensors.items()}
+def _packed(array: NDArray[Any], color: Color) -> Frame:
+    """Copies the pixels only if they lie in no way that the library reads."""
+    if array.ndim == 3 and array.shape[2] != 3:
+        array = array[..., 0] if array.shape[2] == 1 else array[..., :3]
+    if array.ndim == 3 and array.strides[2] == -1:  # The usual frame[..., ::-1].
+        array, color = array[..., ::-1], "rgb" if color == "bgr" else "bgr"
+    strides = array.strides
+    packed = strides[1:] in ((1,), (3, 1)) and strides[0] >= array.shape[1] * strides[1]
+    return Frame(array if packed else np.ascontiguousarray(array), color)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from numpy.typing import NDArray
 
 from . import _core
-from ._inputs import Color, Picture, arrays_of, frame_of, path_of
+from ._inputs import Color, Picture, frame_of, path_of
 from ._options import LoadOptions, RunOptions, StrPath, model_options, run_options
 from ._result import Result
+from ._tensors import Tensor, inputs_of, outputs_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -68,20 +69,32 @@ class Model:
     ) -> list[Result]: ...
 
     def __call__(self, given: Any, /, *, color: Color = "rgb", **options: Unpack[RunOptions]) -> Result | list[Result]:
-        """Runs a picture, or a list of them as a batch. `color` is the order of the channels in NumPy arrays."""
+        """Runs a picture, or a list of them as a batch. `color` says what the bytes of arrays and tensors are."""
         settings = run_options(options)
-        is_batch = isinstance(given, list | tuple)
-        pictures = given if is_batch else [given]
-        frames = [frame_of(picture, color) for picture in pictures]
-        results = [
+        if not isinstance(given, list | tuple):
+            frame = frame_of(given, color)
+            return Result(self._native.run((frame,), settings)[0], frame, path_of(given), self._description)
+        frames = [frame_of(picture, color) for picture in given]
+        return [
             Result(native, frame, path_of(picture), self._description)
-            for native, frame, picture in zip(self._native.run(frames, settings), frames, pictures, strict=True)
+            for native, frame, picture in zip(self._native.run(frames, settings), frames, given, strict=True)
         ]
-        return results if is_batch else results[0]
 
-    def run(self, inputs: Mapping[str, NDArray[Any]], /) -> dict[str, NDArray[Any]]:
-        """Runs the bare network. The outputs are in the model's order."""
-        return self._native.run_network(arrays_of(inputs))
+    @overload
+    def run(self, inputs: Mapping[str, Tensor], /) -> dict[str, NDArray[Any]]: ...
+
+    @overload
+    def run(self, inputs: Mapping[str, Tensor], /, *, out: Mapping[str, Tensor]) -> dict[str, Any]: ...
+
+    def run(self, inputs: Mapping[str, Tensor], /, *, out: Mapping[str, Tensor] | None = None) -> dict[str, Any]:
+        """Runs the bare network. The outputs, in the model's order, are new arrays or the filled tensors of `out`."""
+        if out is None:
+            return self._native.run_network(inputs_of(inputs), {})
+        return {**self._native.run_network(inputs_of(inputs), outputs_of(out)), **out}
+
+    def prepare(self, batch: int = 1, *, picture_size: tuple[int, int] | None = None) -> None:
+        """Compiles for a batch of pictures now, not at the first call. Smaller batches then use it too."""
+        self._native.prepare(batch, picture_size)
 
     def __repr__(self) -> str:
         return f"<lobula.Model {self._description['model']} on {self.device}, {self.precision}>"

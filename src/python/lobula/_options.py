@@ -55,5 +55,8 @@ def model_options(options: LoadOptions, timing_only: bool = False) -> _core.Mode
     return _core.ModelOptions(_with_sides(options, "size"), timing_only)
 
 
+_DEFAULT_RUN_OPTIONS = _core.RunOptions({})
+
+
 def run_options(options: RunOptions) -> _core.RunOptions:
-    return _core.RunOptions(_with_sides(options, "tile_size"))
+    return _core.RunOptions(_with_sides(options, "tile_size")) if options else _DEFAULT_RUN_OPTIONS

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._errors import ModelError
-from ._inputs import Color, Frame, is_bgr
+from ._errors import InputError, ModelError
+from ._inputs import Frame
 from ._options import StrPath
 
 if TYPE_CHECKING:
@@ -97,10 +95,12 @@ class Result:
         """Height x width: each pixel's opacity, from 0 to 1."""
         return self._native.matte().reshape(self.height, self.width) if self._task == "matte" else None
 
-    def plot(self, *, color: Color = "rgb") -> NDArray[np.uint8]:
+    def plot(self, *, color: Literal["rgb", "bgr"] = "rgb") -> NDArray[np.uint8]:
         """A height x width x 3 copy of the picture with the result on it. An array is read now, not at the call."""
+        if color not in ("rgb", "bgr"):
+            raise InputError(f"color takes 'rgb' or 'bgr', not {color!r}")
         drawn = self._native.draw(self._frame)
-        return np.ascontiguousarray(drawn[..., ::-1]) if is_bgr(color) else drawn
+        return np.ascontiguousarray(drawn[..., ::-1]) if color == "bgr" else drawn
 
     def save(self, path: StrPath) -> None:
         """Writes plot() as the JPEG, PNG or WebP file that the extension names, making missing folders."""
@@ -132,7 +132,4 @@ class Result:
 
     def _repr_jpeg_(self) -> bytes:
         """Notebooks show this."""
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "result.jpg")
-            self.save(path)
-            return path.read_bytes()
+        return _core.encode_picture(Frame(self.plot()), ".jpg")
