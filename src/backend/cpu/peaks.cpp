@@ -36,8 +36,10 @@ double operations_per_second(const Routines& routines, ThreadPool& pool) {
       .data = numbers.data(), .count = kPixels, .columns = kPixels, .runs = kOneRun, .run_length = kDepth};
   const double seconds = least_seconds(pool, 50, [&](Index task, int /*round*/) {
     float* result = reinterpret_cast<float*>(results.bytes().data()) + task * kPixels * filters;
+    Lookahead nothing;
     for (int i = 0; i < kRepeats; ++i)
-      routines.multiply(patches, {numbers.data(), nullptr, filters}, {{.data = result, .pixel_step = filters}}, {});
+      routines.multiply(patches, {numbers.data(), nullptr, filters}, {{.data = result, .pixel_step = filters}}, {},
+                        nothing);
   });
   return 2.0 * kPixels * kDepth * kRepeats * static_cast<double>(filters * pool.threads()) / seconds;
 }

@@ -37,8 +37,8 @@ class Depthwise final : public Kernel {
     const std::vector<Pass> passes = epilogue_.passes(workspace);
     const Sink sink{output_.in(workspace), passes};
     workspace.for_each(slider_.tasks(), [&](Index task, float* scratch) {
-      const Slider::Block block = slider_.block(task, workspace, scratch);
-      workspace.routines.slide(block.patches, window_, sink, block.place);
+      const Slider::Area area = slider_.area(task);
+      workspace.routines.slide(slider_.patches(area, workspace, scratch), window_, sink, area.place());
     });
   }
 
@@ -80,7 +80,8 @@ class Depthwise3x3 final : public Kernel {
                        .input_width = input_shape_[3],
                        .output_width = output_shape_[3],
                        .pad_before = geometry_.pad_before[1],
-                       .stride = geometry_.stride[1]};
+                       .stride = geometry_.stride[1],
+                       .next_row = geometry_.stride[0] * input.row_step};
       for (Index tap = 0; tap < std::ssize(row.rows); ++tap) {
         const Index y = place.y * geometry_.stride[0] - geometry_.pad_before[0] + tap * geometry_.dilation[0];
         if (y >= 0 && y < input_shape_[2]) row.rows.at(tap) = input.at({place.picture, y});
@@ -133,7 +134,9 @@ class Pooling final : public Kernel {
   void run(const Workspace& workspace) const override {
     const Sink sink{output_.in(workspace)};
     workspace.for_each(slider_.tasks(), [&](Index task, float* scratch) {
-      const auto [place, patches, panels] = slider_.block(task, workspace, scratch);
+      const Slider::Area area = slider_.area(task);
+      const Place place = area.place();
+      const Patches patches = slider_.patches(area, workspace, scratch);
       float* scales = scratch + slider_.scratch_floats();
       for (Index i = 0; averages_ && i < patches.count; ++i)
         scales[i] =

@@ -60,16 +60,24 @@ class DirectConv final : public Kernel {
     const std::vector<Pass> passes = epilogue_.passes(workspace);
     const Sink sink{output_.in(workspace), passes};
     workspace.for_each(slider_.tasks(), [&](Index task, float* scratch) {
-      Slider::Block block = slider_.block(task, workspace, scratch);
-      const float* first_group = block.patches.data;
-      for (Index i = block.panels.first; i < block.panels.end(); ++i) {
+      const Slider::Area area = slider_.area(task);
+      Patches patches = slider_.patches(area, workspace, scratch);
+      const float* first_group = patches.data;
+      for (Index i = area.panels.first; i < area.panels.end(); ++i) {
+        Lookahead lookahead;
+        if (i + 1 < area.panels.end()) {
+          queue_outputs(area, i + 1, sink, lookahead);
+        } else if (task + 1 < slider_.tasks()) {
+          const Slider::Area next = slider_.area(task + 1);
+          slider_.queue_input(next, workspace, lookahead);
+          queue_outputs(next, next.panels.first, sink, lookahead);
+        }
         const Index group = i / panels_.count();
         const Range filters = panels_.filters(i % panels_.count());
         const Index column = group * panels_.total_width() + filters.first;
-        block.patches.data = first_group + group * channels_;
-        block.place.channel = group * filters_ + filters.first;
-        workspace.routines.multiply(block.patches, {weights_ + column * depth_, bias_ + column, filters.count}, sink,
-                                    block.place);
+        patches.data = first_group + group * channels_;
+        workspace.routines.multiply(patches, {weights_ + column * depth_, bias_ + column, filters.count}, sink,
+                                    place_of(area, i), lookahead);
       }
     });
   }
@@ -78,6 +86,17 @@ class DirectConv final : public Kernel {
   Index scratch_floats() const override { return slider_.scratch_floats(); }
 
  private:
+  /// Panels are numbered through all groups.
+  Place place_of(const Slider::Area& area, Index panel) const {
+    Place place = area.place();
+    place.channel = panel / panels_.count() * filters_ + panels_.filters(panel % panels_.count()).first;
+    return place;
+  }
+
+  void queue_outputs(const Slider::Area& area, Index panel, const Sink& sink, Lookahead& lookahead) const {
+    sink.queue(place_of(area, panel), panels_.filters(panel % panels_.count()).count, area.pixels(), lookahead);
+  }
+
   /// `from` has the group's weights as [filter][channel][tap].
   void pack(const float* from, Index group, Index panel) {
     const Range filters = panels_.filters(panel);

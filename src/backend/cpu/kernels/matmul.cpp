@@ -42,7 +42,8 @@ void multiply(const Routines& routines, Index rows, Index depth, const Strided<c
                         .pixel_step = left.row_step,
                         .runs = kOneRun,
                         .run_length = depth};
-  routines.multiply(patches, panel, {{.data = result.data, .pixel_step = result.row_step}}, {});
+  Lookahead nothing;
+  routines.multiply(patches, panel, {{.data = result.data, .pixel_step = result.row_step}}, {}, nothing);
 }
 
 class MatMul final : public Kernel {

@@ -127,27 +127,59 @@ void Slider::copy_block(Index picture, const Range& rows, const Range& columns, 
   }
 }
 
-Slider::Block Slider::block(Index task, const Workspace& workspace, float* scratch) const {
+Slider::Area Slider::area(Index task) const {
   // Panels vary slowest: they are cut only where the weights are large, and then a thread should keep to its own.
   const Index blocks = tasks() / panel_parts_;
   const Index number = task % blocks;
-  const Index picture = number / column_parts_ / row_parts_;
-  const Range rows = part_of(output_shape_[2], row_parts_, number / column_parts_ % row_parts_);
-  const Range columns = part_of(output_shape_[3], column_parts_, number % column_parts_);
+  return {.picture = number / column_parts_ / row_parts_,
+          .rows = part_of(output_shape_[2], row_parts_, number / column_parts_ % row_parts_),
+          .columns = part_of(output_shape_[3], column_parts_, number % column_parts_),
+          .panels = part_of(panels_, panel_parts_, task / blocks)};
+}
+
+Patches Slider::patches(const Area& area, const Workspace& workspace, float* scratch) const {
   Patches patches{.data = scratch,
-                  .count = rows.count * columns.count,
-                  .columns = columns.count,
+                  .count = area.pixels(),
+                  .columns = area.columns.count,
                   .pixel_step = window_.stride[1] * strides_[3],
                   .row_step = window_.stride[0] * strides_[2],
                   .runs = runs_,
                   .run_length = run_length_};
   if (copies_) {
-    copy_block(picture, rows, columns, workspace, scratch);
+    copy_block(area.picture, area.rows, area.columns, workspace, scratch);
   } else {
-    patches.data = workspace.floats(address_) + picture * strides_[0] + rows.first * patches.row_step +
-                   columns.first * patches.pixel_step;
+    patches.data = workspace.floats(address_) + area.picture * strides_[0] + area.rows.first * patches.row_step +
+                   area.columns.first * patches.pixel_step;
   }
-  return {{picture, rows.first, columns.first, 0}, patches, part_of(panels_, panel_parts_, task / blocks)};
+  return patches;
+}
+
+void Slider::queue_input(const Area& area, const Workspace& workspace, Lookahead& lookahead) const {
+  struct Line {
+    Index offset;
+    Index step;
+    Index count;
+  };
+  const auto covered = [&](int axis, const Range& outputs) {
+    const Index start = outputs.first * window_.stride.at(axis) - window_.pad_before.at(axis);
+    const Index size = input_.shape[2 + axis];
+    const Index first = std::clamp<Index>(start, 0, size - 1);
+    const Index end = std::clamp(start + reach(axis, outputs.count) + dilated(axis), first, size);
+    const Index spacing = window_.size.at(axis) == 1 && !planar_ ? window_.stride.at(axis) : 1;
+    const Index stride = input_.strides[2 + axis];
+    return Line{first * stride, spacing * stride, ceil_div(end - first, spacing)};
+  };
+  if (dilated(0) >= 2 * window_.size[0]) return;  // Most of the rows between are never read.
+  const Line rows = covered(0, area.rows);
+  const Line columns = covered(1, area.columns);
+  const float* first = workspace.floats(address_) + area.picture * input_.strides[0] + rows.offset + columns.offset;
+  if (planar_) {
+    for (Index channel = 0; channel < input_.shape[1]; ++channel)
+      lookahead.add(first + channel * input_.strides[1], columns.count * columns.step, rows.step, rows.count);
+  } else {
+    for (Index row = 0; row < rows.count; ++row)
+      lookahead.add(first + row * rows.step, input_.shape[1], columns.step, columns.count);
+  }
 }
 
 }  // namespace lobula::cpu

@@ -19,10 +19,15 @@ class Slider {
     Index panel_floats = 0;
   };
 
-  struct Block {
-    Place place;  ///< Of the first output pixel.
-    Patches patches;
+  /// The outputs of a task.
+  struct Area {
+    Index picture = 0;
+    Range rows;
+    Range columns;
     Range panels;
+
+    Place place() const { return {picture, rows.first, columns.first, 0}; }
+    Index pixels() const { return rows.count * columns.count; }
   };
 
   /// False for a window that is mostly dilation and padding, and would need room out of all proportion.
@@ -38,7 +43,9 @@ class Slider {
   }
   Index scratch_floats() const { return copies_ ? input_.shape[1] * copy_rows_ * copy_columns_ : 0; }
 
-  Block block(Index task, const Workspace& workspace, float* scratch) const;
+  Area area(Index task) const;
+  Patches patches(const Area& area, const Workspace& workspace, float* scratch) const;
+  void queue_input(const Area& area, const Workspace& workspace, Lookahead& lookahead) const;
 
  private:
   /// The input pixels that `outputs` positions cover along an axis, with one tap.

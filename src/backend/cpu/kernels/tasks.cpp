@@ -70,7 +70,9 @@ Blocks::Blocks(Loops loops, Index elements, bool whole_rows) : loops_(std::move(
 
   // A transposed array should give each block whole cache lines, and its short rows all at once.
   const Index all_rows = loops_.shape[loops_.shape.size() - 2];
-  const Index fewest_rows = transposed ? std::min(all_rows, whole_rows ? kMaxLanes : elements / (2 * kMaxLanes)) : 1;
+  const Index many_rows = whole_rows ? kMaxLanes : elements / (2 * kMaxLanes);
+  const Index transposed_rows = all_rows <= 2 * many_rows ? all_rows : many_rows;
+  const Index fewest_rows = transposed ? transposed_rows : 1;
   columns_ = whole_rows ? all_columns : std::min(all_columns, round_up(elements / fewest_rows, kMaxLanes));
   rows_ = std::clamp(elements / columns_, fewest_rows, all_rows);
   count_ = ceil_div(all_rows, rows_) * ceil_div(all_columns, columns_);

@@ -19,7 +19,10 @@ struct Scheme {
   Index outputs;
   std::vector<std::array<float, kTaps>> points;  ///< What each point takes of each weight.
 
-  Index all_points() const { return std::ssize(points) * std::ssize(points); }
+  Index weight_points() const { return std::ssize(points) * std::ssize(points); }
+  /// Along an axis. With stride 2, the last point of the weights meets a point of the inputs for each output.
+  Index input_points() const { return std::ssize(points) + (stride == 2 ? outputs - 1 : 0); }
+  Index all_points() const { return input_points() * input_points(); }
   Index tiles(const Shape& output) const { return ceil_div(output[2], outputs) * ceil_div(output[3], outputs); }
 };
 
@@ -35,7 +38,7 @@ Scheme make_scheme(WinogradScheme id, Index stride, Index outputs, std::initiali
                                         : std::array{term(1), 0.0F, term(x)});
   }
   scheme.points.push_back({0, 0, 1});
-  if (stride == 2) scheme.points.insert(scheme.points.end(), outputs, {0, 1, 0});
+  if (stride == 2) scheme.points.push_back({0, 1, 0});
   return scheme;
 }
 
@@ -62,14 +65,15 @@ double cost(const Scheme* scheme, const Step& step, Index lanes) {
   const auto tiles = static_cast<double>(scheme != nullptr ? scheme->tiles(output) : output[2] * output[3]);
   const double transforms = scheme != nullptr ? kTransform * (input_vectors + output_vectors) : 0;
   const double arithmetic = tiles * points * (channels * output_vectors + transforms);
-  const double memory = kWeightFromMemory * points * channels * static_cast<double>(output[1]);
+  const auto weights = static_cast<double>(scheme != nullptr ? scheme->weight_points() : kTaps * kTaps);
+  const double memory = kWeightFromMemory * weights * channels * static_cast<double>(output[1]);
   return std::max(arithmetic, memory) + std::min(arithmetic, memory) / 4;
 }
 
 class Winograd final : public Kernel {
  public:
   Winograd(const Step& step, const Scheme& scheme, Preparation& preparation)
-      : points_(scheme.all_points()),
+      : scheme_(scheme),
         panels_(step.outputs[0].shape[1], preparation.routines()),
         input_(step.inputs[0], preparation),
         output_(step.outputs[0], preparation),
@@ -81,14 +85,14 @@ class Winograd final : public Kernel {
              .pad_before = step.op.as<ops::Conv>()->window.pad_before,
              .channels = step.inputs[0].shape[1]},
         bias_(preparation.allocate(panels_.total_width())),
-        weights_(preparation.allocate(panels_.total_width() * points_ * all_.channels)),
+        weights_(preparation.allocate(panels_.total_width() * scheme_.weight_points() * all_.channels)),
         tactic_(fmt::format("{} Winograd {}x{}", describe_conv(step), scheme.outputs, scheme.outputs)) {
     cut(preparation);
     const Tensor bias = preparation.program().constant(step.inputs[2]);
     std::ranges::copy(bias.values<float>(), bias_);
     const Tensor weights = preparation.program().constant(step.inputs[1]);
     for (Index panel = 0; panel < panels_.count(); ++panel)
-      pack(scheme, weights.values<float>().data(), panel, preparation.routines());
+      pack(weights.values<float>().data(), panel, preparation.routines());
   }
 
   void run(const Workspace& workspace) const override {
@@ -100,27 +104,70 @@ class Winograd final : public Kernel {
       tiles.first = own.first;
       tiles.count = own.count;
       tiles.transformed = scratch;
-      tiles.products = scratch + points_ * all_.transformed_step;
+      tiles.products = scratch + scheme_.all_points() * all_.transformed_step;
       workspace.routines.winograd_input(tiles, input_.in(workspace));
       const Range panels = part_of(panels_.count(), parts_.panels, task / parts_.rows);
       for (Index panel = panels.first; panel < panels.end(); ++panel) {
         const Range filters = panels_.filters(panel);
+        Lookahead lookahead;
+        queue_outputs(own, filters, sink, lookahead);
+        if (panel + 1 == panels.end() && own.end() < all_.count)
+          queue_inputs(part_of(all_.count, parts_.rows, task % parts_.rows + 1), input_.in(workspace), lookahead);
         workspace.routines.winograd_output(tiles, {weights_of(panel), bias_ + filters.first, filters.count}, sink,
-                                           filters.first);
+                                           filters.first, lookahead);
       }
     });
   }
 
   std::string tactic() const override { return tactic_; }
   Index scratch_floats() const override {
-    return points_ * all_.transformed_step + ceil_div(all_.count, parts_.rows) * all_.products_step;
+    return scheme_.all_points() * all_.transformed_step + ceil_div(all_.count, parts_.rows) * all_.products_step;
   }
 
  private:
   /// An odd number of cache lines, so that rows this far apart spread over the cache's sets.
   static Index spread(Index floats) { return round_up(floats, 2 * kMaxLanes) + kMaxLanes; }
 
-  float* weights_of(Index panel) const { return weights_ + panels_.filters(panel).first * points_ * all_.channels; }
+  float* weights_of(Index panel) const {
+    return weights_ + panels_.filters(panel).first * scheme_.weight_points() * all_.channels;
+  }
+
+  /// Calls visit(place, count) for each stretch of tiles that lie side by side, with the place of its first output.
+  template <class Visit>
+  void for_each_stretch(const Range& tiles, Visit visit) const {
+    const Index side = scheme_.outputs;
+    const Index down = ceil_div(all_.output_size[0], side);
+    const Index across = ceil_div(all_.output_size[1], side);
+    for (Index tile = tiles.first; tile < tiles.end();) {
+      const Index count = std::min(across - tile % across, tiles.end() - tile);
+      visit(Place{tile / across / down, tile / across % down * side, tile % across * side}, count);
+      tile += count;
+    }
+  }
+
+  void queue_outputs(const Range& tiles, const Range& filters, const Sink& sink, Lookahead& lookahead) const {
+    for_each_stretch(tiles, [&](const Place& place, Index count) {
+      const Index columns = std::min(count * scheme_.outputs, all_.output_size[1] - place.x);
+      for (Index y = place.y; y < std::min(place.y + scheme_.outputs, all_.output_size[0]); ++y)
+        sink.queue({place.picture, y, place.x, filters.first}, filters.count, columns, lookahead);
+    });
+  }
+
+  /// All but the rows and columns that earlier tiles have read.
+  void queue_inputs(const Range& tiles, const Pictures& input, Lookahead& lookahead) const {
+    const Index side = scheme_.outputs * scheme_.stride;
+    const auto unread = [&](int axis, Index output, Index count) {
+      const Index first = output * scheme_.stride - all_.pad_before.at(axis) + scheme_.input_points() - side;
+      const Index inside = std::max<Index>(first, 0);
+      return Range{inside, std::min(first + count * side, all_.input_size.at(axis)) - inside};
+    };
+    for_each_stretch(tiles, [&](const Place& place, Index count) {
+      const Range rows = unread(0, place.y, 1);
+      const Range columns = unread(1, place.x, count);
+      for (Index y = rows.first; y < rows.end() && columns.count > 0; ++y)
+        lookahead.add(input.at({place.picture, y, columns.first}), all_.channels, input.pixel_step, columns.count);
+    });
+  }
 
   void cut(const Preparation& preparation) {
     // Weights that fit the second cache stay there if the blocks are small. Others are read once for each block.
@@ -128,29 +175,30 @@ class Winograd final : public Kernel {
     constexpr Index kFewTiles = 12;
     constexpr Index kManyTiles = 36;
     const Index tile_floats = round_up(all_.channels, preparation.routines().lanes);
-    const Index panel_floats = points_ * all_.channels * panels_.width(0);
+    const Index panel_floats = scheme_.weight_points() * all_.channels * panels_.width(0);
     const bool cached = panel_floats * panels_.count() <= kCachedWeightFloats;
-    parts_ = cut_product({.rows = all_.count,
-                          .row_floats = 4 * points_ * tile_floats,  // Transforming costs more than reading.
-                          .fewest_rows = 4,
-                          .most_rows = cached ? kFewTiles : kManyTiles,
-                          .panels = panels_.count(),
-                          .panel_floats = panel_floats},
-                         preparation.threads());
+    parts_ =
+        cut_product({.rows = all_.count,
+                     .row_floats = 4 * scheme_.all_points() * tile_floats,  // Transforming costs more than reading.
+                     .fewest_rows = 4,
+                     .most_rows = cached ? kFewTiles : kManyTiles,
+                     .panels = panels_.count(),
+                     .panel_floats = panel_floats},
+                    preparation.threads());
     all_.transformed_step = spread(ceil_div(all_.count, parts_.rows) * tile_floats);
-    all_.products_step = spread(points_ * panels_.width(0));
+    all_.products_step = spread(scheme_.all_points() * panels_.width(0));
   }
 
   /// `from` has the weights as [filter][channel][y][x]. The panel gets them as [x point][y point][channel][filter].
-  void pack(const Scheme& scheme, const float* from, Index panel, const Routines& routines) {
+  void pack(const float* from, Index panel, const Routines& routines) {
     const Range filters = panels_.filters(panel);
     const Index width = panels_.width(panel);
-    const Index side = std::ssize(scheme.points);
+    const Index side = std::ssize(scheme_.points);
     std::vector<float> taps(kTaps * kTaps * width);
     std::vector<float> halfway(kTaps * width);
     const auto combine = [&](Index point, const float* terms, Index count, float* to) {
       for (Index tap = 0; tap < kTaps; ++tap)
-        if (const float share = scheme.points[point].at(tap); share != 0)
+        if (const float share = scheme_.points[point].at(tap); share != 0)
           routines.add_scaled(terms + tap * count, share, to, count);
     };
     for (Index channel = 0; channel < all_.channels; ++channel) {
@@ -165,7 +213,7 @@ class Winograd final : public Kernel {
     }
   }
 
-  Index points_;
+  Scheme scheme_;
   Panels panels_;
   PicturesView input_;
   PicturesView output_;

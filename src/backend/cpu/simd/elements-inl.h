@@ -28,10 +28,14 @@ void copy_transposing(Index rows, Index columns, Strided<const float> from, Stri
   const Index whole_rows = rows / 4 * 4;
   const Index whole_columns = columns / 4 * 4;
   for (Index strip = 0; strip < whole_columns; strip += kStrip)
-    for (Index y = 0; y < whole_rows; y += 4)
+    for (Index y = 0; y < whole_rows; y += 4) {
+      // Every 16 rows fetch one line of each column, two strips ahead.
+      LOBULA_UNROLL for (int i = 0; i < 4; ++i)
+          prefetch(from.data + y, (strip + 2 * kStrip + y % kStrip + i) * from.column_step);
       for (Index x = strip; x < std::min(strip + kStrip, whole_columns); x += 4)
         transpose_square(from.data + y + x * from.column_step, from.column_step, to.data + y * to.row_step + x,
                          to.row_step);
+    }
   if (whole_columns < columns)
     copy_one_by_one(whole_rows, columns - whole_columns,
                     {from.data + whole_columns * from.column_step, 1, from.column_step},

@@ -5,6 +5,7 @@ namespace lobula::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr Index kMaxTilePixels = 12;
+constexpr Index kTermsInAStep = 16;  ///< Of a Lookahead.
 
 /// As many as the registers hold sums for, and addresses.
 constexpr Index tile_pixels(Index vectors) {
@@ -47,11 +48,12 @@ struct Product {
   const float* bias = nullptr;
   /// Between them, the tiles fetch the next panel, which follows this one, so that its first tile need not wait.
   std::uintptr_t prefetch = 0;
-  Index prefetch_step = 0;  ///< In bytes, for each term of a sum.
+  Index prefetch_step = 0;  ///< In bytes, for each pair of vectors that is read.
 };
 
 template <int Pixels, int Vectors>
-void multiply_tile(Product& product, const float* const* patches, float* result, Index result_step) {
+void multiply_tile(Product& product, Lookahead& lookahead, const float* const* patches, float* result,
+                   Index result_step) {
   Vector sums[Pixels][Vectors];
   const float* pixels[Pixels];
   LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
@@ -67,18 +69,20 @@ void multiply_tile(Product& product, const float* const* patches, float* result,
     Index k = *run;
     const Index end = k + product.run_length;
     do {
-      Vector filters[Vectors];
-      LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) filters[v] = load(weights + v * kLanes);
-      weights += Vectors * kLanes;
-      if constexpr (Vectors > 1) {
-        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-        prefetch += prefetch_step;
-      }
-      LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
-        const Vector x = splat(pixels[p][k]);
-        LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) sums[p][v] = hn::MulAdd(x, filters[v], sums[p][v]);
-      }
-    } while (++k != end);
+      lookahead.step();
+      const Index pause = std::min(end, k + kTermsInAStep);
+      do {
+        Vector filters[Vectors];
+        LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) filters[v] = load(weights + v * kLanes);
+        weights += Vectors * kLanes;
+        LOBULA_UNROLL for (int pair = 0; pair < Vectors / 2; ++pair, prefetch += prefetch_step)
+            __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
+          const Vector x = splat(pixels[p][k]);
+          LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) sums[p][v] = hn::MulAdd(x, filters[v], sums[p][v]);
+        }
+      } while (++k != pause);
+    } while (k != end);
   } while (++run != last_run);
   product.prefetch = prefetch;
   LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
@@ -86,7 +90,7 @@ void multiply_tile(Product& product, const float* const* patches, float* result,
   }
 }
 
-using TileRoutine = void (*)(Product&, const float* const*, float*, Index);
+using TileRoutine = void (*)(Product&, Lookahead&, const float* const*, float*, Index);
 using TileRoutines = std::array<TileRoutine, kMaxTilePixels>;
 
 template <int Vectors, int... Lesser>
@@ -110,8 +114,7 @@ class Tiling {
       : vectors_(ceil_div(filters, kLanes)),
         count_(ceil_div(pixels, tile_pixels(vectors_))),
         size_(pixels / count_),
-        larger_(pixels % count_),
-        prefetch_step_(ceil_div(width() * Index{sizeof(float)}, count_)) {}
+        larger_(pixels % count_) {}
 
   Index count() const { return count_; }
   Index size(Index tile) const { return tile < larger_ ? size_ + 1 : size_; }
@@ -119,14 +122,20 @@ class Tiling {
   Index width() const { return vectors_ * kLanes; }
   TileRoutine routine(Index tile) const { return kTileRoutines[vectors_ - 1][size(tile) - 1]; }
 
-  Product product(std::span<const Index> runs, Index run_length, const float* weights, const float* bias) const {
+  /// The lookahead's steps in all tiles.
+  Index steps(Index runs, Index run_length) const { return count_ * runs * ceil_div(run_length, kTermsInAStep); }
+
+  /// For a panel that serves so many passes over the tiles.
+  Product product(std::span<const Index> runs, Index run_length, const float* weights, const float* bias,
+                  Index passes = 1) const {
     const float* next_panel = weights + std::ssize(runs) * run_length * width();
+    const Index fetches = passes * count_ * std::max<Index>(vectors_ / 2, 1);
     return {runs,
             run_length,
             weights,
             bias != nullptr ? bias : kZeros.data(),
             reinterpret_cast<std::uintptr_t>(next_panel),
-            prefetch_step_};
+            ceil_div(width() * Index{sizeof(float)}, fetches)};
   }
 
  private:
@@ -134,10 +143,9 @@ class Tiling {
   Index count_;
   Index size_;
   Index larger_;
-  Index prefetch_step_;
 };
 
-void multiply(const Patches& patches, const Panel& panel, const Sink& sink, const Place& place) {
+void multiply(const Patches& patches, const Panel& panel, const Sink& sink, const Place& place, Lookahead& lookahead) {
   const Tiling tiling(patches.count, panel.filters);
   Product product = tiling.product(patches.runs, patches.run_length, panel.weights, panel.bias);
   const bool straight_to_output = sink.passes.empty() && panel.filters == tiling.width();
@@ -145,13 +153,14 @@ void multiply(const Patches& patches, const Panel& panel, const Sink& sink, cons
   const float* pixels[kMaxTilePixels];
   PatchWalk walk(patches);
   Place here = place;
+  lookahead.spread_over(tiling.steps(std::ssize(patches.runs), patches.run_length));
   for (Index tile = 0; tile < tiling.count(); ++tile) {
     const Index size = tiling.size(tile);
     for (Index p = 0; p < size; ++p) pixels[p] = walk.next();
     if (straight_to_output) {
-      tiling.routine(tile)(product, pixels, sink.output.at(here), sink.output.pixel_step);
+      tiling.routine(tile)(product, lookahead, pixels, sink.output.at(here), sink.output.pixel_step);
     } else {
-      tiling.routine(tile)(product, pixels, sums, kPanelFloats);
+      tiling.routine(tile)(product, lookahead, pixels, sums, kPanelFloats);
       finish({sums, 0, 1, size, panel.filters}, sink, here);
     }
     here.x += size;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/cpu/simd/lookahead.h"
 #include "graph/ops/function.h"
 #include "graph/ops/reductions.h"
 
@@ -65,6 +66,14 @@ struct Pass {
 struct Sink {
   Pictures output;
   std::span<const Pass> passes;
+
+  /// Queues the residuals and the output of `count` pixels of a row.
+  void queue(const Place& place, Index channels, Index count, Lookahead& lookahead) const {
+    for (const Pass& pass : passes)
+      for (const Pictures* residual : {&pass.before, &pass.after})
+        if (residual->data != nullptr) lookahead.add(residual->at(place), channels, residual->pixel_step, count);
+    lookahead.add(output.at(place), channels, output.pixel_step, count);
+  }
 };
 
 /// The input elements behind a series of output pixels. Pixel i starts at column i % columns of row i / columns, and
@@ -103,7 +112,8 @@ struct DepthwiseRow {
   Index input_width = 0;
   Index output_width = 0;
   Index pad_before = 0;
-  Index stride = 1;  ///< 1 or 2.
+  Index stride = 1;    ///< 1 or 2.
+  Index next_row = 0;  ///< From these rows to those of the next output row, which are fetched on the way.
 };
 
 /// Winograd's ways to do a 3x3 convolution, a square tile of outputs at a time.
@@ -147,7 +157,8 @@ struct Routines {
   Index panel_vectors;
 
   /// Pixel i of the patches, times the panel, goes to column place.x + i, which may run on into the next rows.
-  void (*multiply)(const Patches& patches, const Panel& panel, const Sink& sink, const Place& place);
+  void (*multiply)(const Patches& patches, const Panel& panel, const Sink& sink, const Place& place,
+                   Lookahead& lookahead);
   /// Likewise for each channel alone. The patches' runs are the window's taps.
   void (*slide)(const Patches& patches, const ChannelWindow& window, const Sink& sink, const Place& place);
 
@@ -156,7 +167,8 @@ struct Routines {
   /// Fills tiles.transformed.
   void (*winograd_input)(const WinogradTiles& tiles, const Pictures& input);
   /// Computes the outputs from `channel` on. The panel holds the weights of one point after another.
-  void (*winograd_output)(const WinogradTiles& tiles, const Panel& panel, const Sink& sink, Index channel);
+  void (*winograd_output)(const WinogradTiles& tiles, const Panel& panel, const Sink& sink, Index channel,
+                          Lookahead& lookahead);
 
   void (*copy)(Index rows, Index columns, const Strided<const float>& from, const Strided<float>& to);
   /// Any function but Input and Constant, on as many operands as it takes. Truth values are 0 and 1.

@@ -36,6 +36,12 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 
+/// Asks for the cache line that is so many floats ahead, which need not exist.
+HWY_INLINE void prefetch(const float* from, Index ahead) {
+  const std::intptr_t address = reinterpret_cast<std::intptr_t>(from) + ahead * Index{sizeof(float)};
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Stores the first `count` lanes, or all if there are no more than that.
 HWY_INLINE void store_first(Index count, Vector value, float* to) {
   if (HWY_LIKELY(count >= kLanes)) return store(value, to);

@@ -63,6 +63,7 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& row, Index first, Index coun
     Vector bottom;
   };
   const Index width = row.input_width;
+  const Index next_row = row.next_row;
   const float* rows[3];
   Index steps[3];
   LOBULA_UNROLL for (int y = 0; y < 3; ++y) {
@@ -71,6 +72,7 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& row, Index first, Index coun
   }
   const auto read = [&](Index x) HWY_ATTR {
     if (HWY_UNLIKELY(x < 0 || x >= width)) return Column{splat(0), splat(0), splat(0)};
+    LOBULA_UNROLL for (int y = 3 - Stride; y < 3; ++y) prefetch(rows[y] + x * steps[y], next_row);
     return Column{load(rows[0] + x * steps[0]), load(rows[1] + x * steps[1]), load(rows[2] + x * steps[2])};
   };
   const auto taps = [&](Index x) HWY_ATTR {

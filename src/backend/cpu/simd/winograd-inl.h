@@ -1,5 +1,6 @@
 // Winograd's transforms of inputs and outputs; kernels/winograd.cpp has those of the weights. Part of routines.cpp.
 // A scheme works along one axis: `in` turns kPoints inputs into as many points, and `out` turns points into outputs.
+// The weights have kWeightPoints, the last of which serves all further points of the inputs.
 
 namespace lobula::cpu::HWY_NAMESPACE {
 namespace {
@@ -7,6 +8,7 @@ namespace {
 /// At 0, 1, -1 and infinity.
 struct Tile2 {
   static constexpr int kPoints = 4;
+  static constexpr int kWeightPoints = kPoints;
   static constexpr int kOutputs = 2;
   static constexpr int kStride = 1;
 
@@ -25,6 +27,7 @@ struct Tile2 {
 /// At 0, a, -a, b, -b and infinity.
 struct Tile4 {
   static constexpr int kPoints = 6;
+  static constexpr int kWeightPoints = kPoints;
   static constexpr int kOutputs = 4;
   static constexpr int kStride = 1;
   static constexpr float kA = kWinogradNear;
@@ -58,6 +61,7 @@ struct Tile4 {
 /// and infinity. The odd inputs meet only the middle weight, and are points as they stand: 9 products in place of 12.
 struct Tile4Stride2 {
   static constexpr int kPoints = 9;
+  static constexpr int kWeightPoints = 6;
   static constexpr int kOutputs = 4;
   static constexpr int kStride = 2;
   static constexpr float kC = kWinogradStride2;
@@ -156,22 +160,34 @@ void transform_inputs(const WinogradTiles& tiles, const Pictures& input) {
   }
 }
 
-void multiply_points(const WinogradTiles& tiles, const Panel& panel, Index points) {
+template <class Scheme>
+void multiply_points(const WinogradTiles& tiles, const Panel& panel, Lookahead& lookahead) {
   static constexpr std::array<Index, 1> kOneRun{0};
+  constexpr Index kPoints = Scheme::kPoints;
+  constexpr Index kWeightPoints = Scheme::kWeightPoints;
   const Tiling tiling(tiles.count, panel.filters);
   const Index width = tiling.width();
   const Index input_step = round_up(tiles.channels, kLanes);
   const Index result_step = tiles.products_step;
-  const float* pixels[kMaxTilePixels];
-  for (Index point = 0; point < points; ++point) {
-    Product product = tiling.product(kOneRun, tiles.channels, panel.weights + point * tiles.channels * width, nullptr);
+  lookahead.spread_over(kPoints * kPoints * tiling.steps(1, tiles.channels));
+  const auto multiply_point = [&](Product& product, Index point) HWY_ATTR {
+    const float* pixels[kMaxTilePixels];
     const float* input = tiles.transformed + point * tiles.transformed_step;
     float* result = tiles.products + point * width;
     for (Index tile = 0; tile < tiling.count(); ++tile) {
       const Index size = tiling.size(tile);
       for (Index p = 0; p < size; ++p, input += input_step) pixels[p] = input;
-      tiling.routine(tile)(product, pixels, result, result_step);
+      tiling.routine(tile)(product, lookahead, pixels, result, result_step);
       result += size * result_step;
+    }
+  };
+  const auto served = [](Index point) { return point + 1 < kWeightPoints ? 1 : kPoints - point; };
+  const float* weights = panel.weights;
+  for (Index x = 0; x < kWeightPoints; ++x) {
+    for (Index y = 0; y < kWeightPoints; ++y, weights += tiles.channels * width) {
+      Product product = tiling.product(kOneRun, tiles.channels, weights, nullptr, served(x) * served(y));
+      for (Index i = 0; i < served(x); ++i)
+        for (Index j = 0; j < served(y); ++j) multiply_point(product, (x + i) * kPoints + y + j);
     }
   }
 }
@@ -196,10 +212,10 @@ HWY_INLINE void transform_output(const float* from, Index point_step, Vector bia
 }
 
 template <class Scheme>
-void transform_outputs(const WinogradTiles& tiles, const Panel& panel, const Sink& sink, Index channel) {
+void transform_outputs(const WinogradTiles& tiles, const Panel& panel, const Sink& sink, Index channel,
+                       Lookahead& lookahead) {
   constexpr Index kSide = Scheme::kOutputs;
-  constexpr Index kAllPoints = Scheme::kPoints * Scheme::kPoints;
-  multiply_points(tiles, panel, kAllPoints);
+  multiply_points<Scheme>(tiles, panel, lookahead);
   const Index width = round_up(panel.filters, kLanes);
   HWY_ALIGN float sums[kSide * kSide * kPanelFloats];
   TileWalk walk(tiles, kSide);
@@ -223,11 +239,12 @@ void winograd_input(const WinogradTiles& tiles, const Pictures& input) {
   }
 }
 
-void winograd_output(const WinogradTiles& tiles, const Panel& panel, const Sink& sink, Index channel) {
+void winograd_output(const WinogradTiles& tiles, const Panel& panel, const Sink& sink, Index channel,
+                     Lookahead& lookahead) {
   switch (tiles.scheme) {
-    case WinogradScheme::Tile2: return transform_outputs<Tile2>(tiles, panel, sink, channel);
-    case WinogradScheme::Tile4: return transform_outputs<Tile4>(tiles, panel, sink, channel);
-    case WinogradScheme::Tile4Stride2: return transform_outputs<Tile4Stride2>(tiles, panel, sink, channel);
+    case WinogradScheme::Tile2: return transform_outputs<Tile2>(tiles, panel, sink, channel, lookahead);
+    case WinogradScheme::Tile4: return transform_outputs<Tile4>(tiles, panel, sink, channel, lookahead);
+    case WinogradScheme::Tile4Stride2: return transform_outputs<Tile4Stride2>(tiles, panel, sink, channel, lookahead);
   }
 }
 
