@@ -67,9 +67,8 @@ std::optional<int> packed_input_axis(const Op& op, const Shape& first_shape, std
 }
 
 DataType packed_real_type(const Op& op, const LayoutRules& rules) {
-  const auto* conv = op.as<ops::Conv>();
-  const auto* pool = op.as<ops::Pool>();
-  const bool keeps_fp32 = (conv != nullptr && conv->keeps_fp32) || (pool != nullptr && pool->keeps_fp32);
+  const auto marked = [](const auto* kind) { return kind != nullptr && kind->keeps_fp32; };
+  const bool keeps_fp32 = marked(op.as<ops::Conv>()) || marked(op.as<ops::Pool>()) || marked(op.as<ops::Attention>());
   return keeps_fp32 ? DataType::Float32 : rules.activation_type;
 }
 

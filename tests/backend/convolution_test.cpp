@@ -146,6 +146,11 @@ TEST_P(Convolution, PointwiseLayersAfterADepthwise) {
   check_tactics({conv(silu(conv(silu(conv(x, 80, square(5, 2), 80)), 48)), 21)});
 }
 
+TEST_P(Convolution, MiddleLayerWiderThanAnyTile) {
+  Value* x = conv(input({8, 48, 56, 56}), 48, square(3), 48);
+  check_tactics({conv(apply(graph, Function::Relu, {conv(x, 288)}), 48)});
+}
+
 TEST_P(Convolution, MaxPoolAfterAWindow) {
   Value* x = silu(conv(input({3, 24, 86, 74}), 44, square(3)));
   check_tactics({graph.add(ops::Pool{ops::Pool::Kind::Max, {{2, 2}, {2, 2}}}, {x})});
@@ -169,6 +174,12 @@ TEST_P(Convolution, Pools) {
     outputs.push_back(graph.add(ops::Pool{kind, {{3, 2}, {2, 3}, {1, 2}, {1, 0}, {0, 1}}, true}, {x}));
   }
   expect_matches_reference(outputs);
+}
+
+TEST_P(Convolution, PeaksEqualTheirMaxPool) {
+  Value* heat = apply(graph, Function::Sigmoid, {input({2, 8, 14, 17})});
+  Value* highest = graph.add(ops::Pool{ops::Pool::Kind::Max, square(3)}, {heat});
+  expect_matches_reference({apply(graph, Function::Equal, {highest, heat})});
 }
 
 TEST_P(Convolution, PyramidOfPools) {

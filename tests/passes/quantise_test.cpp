@@ -1,10 +1,14 @@
 // What the passes make of a table of layers' precisions.
+#include <map>
+#include <set>
+
 #include "backend/cpu/backend.h"
 #include "backend/cuda/backend.h"
 #include "backend/reference/backend.h"
 #include "graph/build.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/map.h"
+#include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
 #include "passes/lower.h"
 #include "passes/precision/layers.h"
@@ -194,6 +198,34 @@ TEST_F(Quantise, AHugeWeightKeepsItsLayerAndItsReadersInFp32) {
     const bool wide = step.name == "huge" || step.name == "reader";
     EXPECT_EQ(step.inputs[0].type, wide ? DataType::Float32 : DataType::Float16) << step.name;
   }
+}
+
+TEST_F(Quantise, AttentionAfterAHugeWeightStaysInFp32) {
+  Value* x = graph.add_input("x", {DataType::Float32, {1, 32, 8, 32}});
+  const auto attend = [&](float weight) {
+    Value* y = graph.add(ops::Conv{}, {x, graph.add_constant(Tensor::from({32, 32, 1, 1}, std::vector(1024, weight))),
+                                       graph.add_constant(Tensor(DataType::Float32, {32}))});
+    return graph.add(ops::Attention{}, {y, y, y});
+  };
+  graph.add_output("huge", attend(1e5F));
+  graph.add_output("plain", attend(1));
+  keep_overflows_in_fp32(graph, nullptr);
+  std::multiset<DataType> types;
+  for (const Step& step : lower(graph, {DataType::Float16, 16}).steps)
+    if (step.op.is<ops::Attention>()) types.insert(step.inputs[0].type);
+  EXPECT_EQ(types, (std::multiset{DataType::Float32, DataType::Float16}));
+}
+
+TEST_F(Quantise, AMaxPoolThatIsComparedStaysInFp32) {
+  Value* x = graph.add_input("x", {DataType::Float32, {1, 8, 6, 7}});
+  const auto pool = [&](std::int64_t size) { return graph.add(ops::Pool{ops::Pool::Kind::Max, square(size)}, {x}); };
+  graph.add_output("peaks", apply(graph, Function::Equal, {reshape(graph, pool(3), {336}), reshape(graph, x, {336})}));
+  graph.add_output("plain", pool(5));
+  keep_overflows_in_fp32(graph, nullptr);
+  std::map<std::int64_t, DataType> types;
+  for (const Step& step : lower(graph, {DataType::Float16, 16}).steps)
+    if (const auto* op = step.op.as<ops::Pool>()) types[op->window.size[0]] = step.outputs[0].type;
+  EXPECT_EQ(types, (std::map<std::int64_t, DataType>{{3, DataType::Float32}, {5, DataType::Float16}}));
 }
 
 TEST_F(Quantise, CudaRunsAHugeWeightInFp16AndNamesItsLayer) {

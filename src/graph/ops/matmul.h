@@ -17,6 +17,7 @@ struct MatMul {
 struct Attention {
   static constexpr std::string_view kName = "Attention";
   float scale = 1;
+  bool keeps_fp32 = false;  ///< As for Conv.
 
   std::vector<ValueType> infer(Types inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;

@@ -26,11 +26,14 @@ void for_each_line(const Tensor& tensor, const Lines& lines, Visitor visit) {
 template <class T>
 T reduce(Kind kind, std::span<T> line) {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;  // Unsigned overflow wraps round.
-  const auto sum = [&] { return static_cast<T>(std::accumulate(line.begin(), line.end(), Total{0})); };
+  const auto fold = [&](Total total, auto combine) {
+    for (const T element : line) total = combine(total, static_cast<Total>(element));
+    return static_cast<T>(total);
+  };
   switch (kind) {
-    case Kind::Sum: return sum();
-    case Kind::Mean: return sum() / static_cast<T>(line.size());
-    case Kind::Product: return static_cast<T>(std::accumulate(line.begin(), line.end(), Total{1}, std::multiplies{}));
+    case Kind::Sum: return fold(0, std::plus{});
+    case Kind::Mean: return fold(0, std::plus{}) / static_cast<T>(line.size());
+    case Kind::Product: return fold(1, std::multiplies{});
     case Kind::Max: return *std::ranges::max_element(line);
     case Kind::Min: return *std::ranges::min_element(line);
     case Kind::ArgMax: return static_cast<T>(std::ranges::max_element(line) - line.begin());

@@ -21,7 +21,8 @@ bool can_read_int8(const Node& node);
 void quantise(Graph& graph, const LayerPrecisions* layers);
 
 /// After optimise(), for an FP16 plan. Marks the table's FP32 layers, those with a weight that a half cannot hold and
-/// the readers of these, and the pools after any of them. Returns the layers that the table did not name.
+/// the readers of these, the pools and attention after any of them, and max pools whose results are compared.
+/// Returns the layers that the table did not name.
 std::vector<std::string> keep_overflows_in_fp32(Graph& graph, const LayerPrecisions* layers);
 
 /// Tells the user of those layers.

@@ -5,8 +5,11 @@
 #include <unordered_set>
 
 #include "graph/ops/conv.h"
+#include "graph/ops/map.h"
+#include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/reductions.h"
+#include "graph/ops/views.h"
 #include "passes/precision/layers.h"
 
 namespace lobula {
@@ -38,6 +41,30 @@ Nodes readers_of(const Nodes& writers, const std::vector<Node*>& nodes) {
   return readers;
 }
 
+bool compares(const Node& node) {
+  using enum ops::Function;
+  const auto* map = node.op.as<ops::Map>();
+  return map != nullptr && std::ranges::any_of(map->terms, [](const ops::Term& term) {
+           return term.function == Equal || term.function == Less || term.function == LessOrEqual ||
+                  term.function == Sub;
+         });
+}
+
+/// The nodes whose results reach a comparison unchanged. A peak is found by `max_pool(x) == x`, which never holds if
+/// only one side was rounded.
+Nodes compared_exactly(const std::vector<Node*>& nodes) {
+  Nodes compared;
+  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
+    const Node& node = **at;
+    const auto* pool = node.op.as<ops::Pool>();
+    const bool selects = pool != nullptr ? pool->kind == ops::Pool::Kind::Max
+                                         : node.op.is<ops::Reshape, ops::Transpose, ops::Slice, ops::Concat>();
+    if (compares(node) || (selects && compared.contains(&node)))
+      for (const Value* input : node.inputs) compared.insert(input->producer);
+  }
+  return compared;
+}
+
 }  // namespace
 
 std::vector<std::string> keep_overflows_in_fp32(Graph& graph, const LayerPrecisions* layers) {
@@ -51,6 +78,7 @@ std::vector<std::string> keep_overflows_in_fp32(Graph& graph, const LayerPrecisi
   }
   const Nodes after_huge = readers_of(huge, nodes);
   const Nodes after_measured = readers_of(measured, nodes);
+  const Nodes compared = compared_exactly(nodes);
 
   std::vector<std::string> unnamed;
   for (Node* node : nodes) {
@@ -59,12 +87,14 @@ std::vector<std::string> keep_overflows_in_fp32(Graph& graph, const LayerPrecisi
       node->op = op;
     };
     const bool suspect = huge.contains(node) || after_huge.contains(node);
+    const bool may_be_large = suspect || after_measured.contains(node);
     if (const auto* conv = node->op.as<ops::Conv>(); conv != nullptr && (suspect || measured.contains(node))) {
       if (!measured.contains(node)) unnamed.push_back(node->name);
       keep(*conv);
-    } else if (const auto* pool = node->op.as<ops::Pool>();
-               pool != nullptr && (suspect || after_measured.contains(node))) {
-      keep(*pool);
+    } else if (const auto* pool = node->op.as<ops::Pool>()) {
+      if (may_be_large || (pool->kind == ops::Pool::Kind::Max && compared.contains(node))) keep(*pool);
+    } else if (const auto* attention = node->op.as<ops::Attention>(); attention != nullptr && may_be_large) {
+      keep(*attention);
     }
   }
   return unnamed;

@@ -32,6 +32,7 @@ std::vector<Load> loads_for(const Problem& problem) {
 
 /// Tile widths that waste little on padding. A link needs all the filters of the layer before it.
 std::vector<std::int64_t> widths_for(const Problem& problem) {
+  if (problem.middle_bn() > kWidestTile) return {};
   const std::int64_t filters = problem.shape.filters;
   std::vector<std::int64_t> widths{round_up(filters, 16)};
   if (problem.links == 0) {
