@@ -34,6 +34,10 @@ class Timing:
     setting: str  # A peer's version, or Lobula's device.
 
 
+class CommandError(Exception):
+    """Its message has what the command wrote to standard error."""
+
+
 def words(*parts: object) -> Command:
     return [str(part) for part in parts]
 
@@ -52,7 +56,9 @@ def run(command: Command) -> tuple[str, float]:
             process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode != 0:
             errors.seek(0)
-            sys.exit(f"{errors.read()}\nThis failed with status {process.returncode}: {shlex.join(command)}")
+            raise CommandError(
+                f"{errors.read().strip()}\nThis failed with status {process.returncode}: {shlex.join(command)}"
+            )
     return output, usage.ru_maxrss * 1024 / 1e6
 
 
@@ -63,16 +69,25 @@ def time_once(command: Command) -> Timing:
 
 
 def time_by_turns(commands: dict[str, Command], rounds: int) -> dict[str, Timing]:
-    """Taking turns lets a change in the machine's speed fall on all contestants alike."""
-    turns = [{name: time_once(command) for name, command in commands.items()} for _ in range(rounds)]
+    """Taking turns lets a change in the machine's speed fall on all contestants alike. A peer that fails is left out."""
+    turns: dict[str, list[Timing]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name in list(turns):
+            try:
+                turns[name].append(time_once(commands[name]))
+            except CommandError as error:
+                if name == LOBULA:
+                    raise
+                print(f"{error}\n{name} is left out.", file=sys.stderr)
+                del turns[name]
     return {
         name: Timing(
-            statistics.median(turn[name].median_ms for turn in turns),
-            min(turn[name].min_ms for turn in turns),
-            max(turn[name].peak_mb for turn in turns),
-            turns[0][name].setting,
+            statistics.median(turn.median_ms for turn in own),
+            min(turn.min_ms for turn in own),
+            max(turn.peak_mb for turn in own),
+            own[0].setting,
         )
-        for name in commands
+        for name, own in turns.items()
     }
 
 
@@ -180,4 +195,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except CommandError as failure:
+        sys.exit(str(failure))

@@ -146,6 +146,14 @@ TEST_P(Convolution, PointwiseLayersAfterADepthwise) {
   check_tactics({conv(silu(conv(silu(conv(x, 80, square(5, 2), 80)), 48)), 21)});
 }
 
+TEST_P(Convolution, SeparableLayersAfterAStem) {
+  const auto relu = [&](Value* x) { return apply(graph, Function::Relu, {x}); };
+  Value* x = relu(conv(input({2, 3, 75, 90}), 16, square(3, 2)));
+  x = relu(conv(relu(conv(x, 16, square(3), 16)), 70));
+  x = conv(conv(x, 70, {{3, 3}, {3, 2}, {1, 1}, {0, 2}, {4, 0}}, 70), 19);
+  check_tactics({add(conv(x, 19, square(3), 19), input(x->shape))});
+}
+
 TEST_P(Convolution, MiddleLayerWiderThanAnyTile) {
   Value* x = conv(input({8, 48, 56, 56}), 48, square(3), 48);
   check_tactics({conv(apply(graph, Function::Relu, {conv(x, 288)}), 48)});

@@ -1,9 +1,10 @@
-// What the passes and the GPU's scheduler make of a whole network.
+// What the passes and the back ends make of a whole network.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
 
+#include "backend/cpu/backend.h"
 #include "backend/cuda/backend.h"
 #include "backend/cuda/schedule.h"
 #include "graph/build.h"
@@ -176,6 +177,35 @@ TEST(CudaPlans, KeepTheirResultsAndTheirTuning) {
     test::expect_close(tuned[i], exact[i], 2e-2);
     EXPECT_TRUE(std::ranges::equal(again[i].bytes(), tuned[i].bytes()));
   }
+}
+
+TEST(CpuPlans, ChainThinLayersAndGiveTheSameBitsOnAnyThreads) {
+  SmallNetwork source(4);
+  Graph graph;
+  Value* x = graph.add_input("images", {DataType::Float32, {1, 3, 120, 100}});
+  const auto layer = [&](std::int64_t filters, const ops::Window& window, std::int64_t groups) {
+    const Tensor weights = source.noise({filters, x->shape[1] / groups, window.size[0], window.size[1]}, 0.3F);
+    x = graph.add(ops::Conv{window, groups},
+                  {x, graph.add_constant(weights), graph.add_constant(source.noise({filters}))});
+    x = apply(graph, Function::Relu, {x});
+  };
+  layer(16, kThreeByThree, 1);
+  layer(16, kThreeByThree, 16);
+  layer(40, {}, 1);
+  layer(40, kThreeByThree, 40);
+  graph.add_output("maps", x);
+
+  const auto links_of_the_first_step = [&](int threads) {
+    const auto plan = cpu::open_backend(threads)->compile(graph.clone(), {});
+    return 1 + std::ranges::count(plan->new_execution()->profile()[0].kernel, '+');
+  };
+  EXPECT_EQ(links_of_the_first_step(1), 4);
+  EXPECT_EQ(links_of_the_first_step(2), 4);
+  EXPECT_EQ(links_of_the_first_step(16), 1);
+  const Tensor input = source.noise({1, 3, 120, 100});
+  const Tensor apart = test::run(*cpu::open_backend(16), graph, {input}, {})[0];
+  for (const int threads : {1, 2, 3})
+    test::expect_close(test::run(*cpu::open_backend(threads), graph, {input}, {.poison_memory = true})[0], apart, 0);
 }
 
 class Letterboxes : public testing::TestWithParam<test::BackendCase> {};

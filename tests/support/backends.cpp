@@ -112,7 +112,7 @@ void GraphTest::expect_matches_reference(const Values& outputs, unsigned tactic_
   }
   const std::vector<Tensor> expected = reference::evaluate(graph, inputs_);
   const auto backend = target.open();
-  for (unsigned seed = 0; seed <= (target.is_gpu ? tactic_seeds : 0); ++seed) {
+  for (unsigned seed = 0; seed <= (target.is_gpu ? tactic_seeds : std::min(tactic_seeds, 2U)); ++seed) {
     const std::vector<Tensor> actual =
         run(*backend, graph, inputs_, {.precision = target.precision, .poison_memory = true, .tactic_seed = seed});
     for (std::size_t i = 0; i < expected.size(); ++i) {

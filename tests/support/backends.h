@@ -50,8 +50,8 @@ class GraphTest : public testing::TestWithParam<BackendCase> {
   Value* input(const Shape& shape) { return input(noise(shape)); }
   Value* constant(const Shape& shape, float deviation = 1) { return graph.add_constant(noise(shape, deviation)); }
 
-  /// Runs in poisoned memory with guard bytes. A GPU also runs `tactic_seeds` random choices of tactics. With no GPU,
-  /// the kernels are compiled and the test is skipped.
+  /// Runs in poisoned memory with guard bytes. It also runs `tactic_seeds` other choices of tactics, of which a CPU
+  /// has two. With no GPU, the kernels are compiled and the test is skipped.
   void expect_matches_reference(const Values& outputs, unsigned tactic_seeds = 0);
 
   Graph graph;

@@ -4,12 +4,14 @@
 #include <limits>
 
 #include "backend/cpu/kernel.h"
+#include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/peaks.h"
 #include "backend/work.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/parallel.h"
+#include "passes/chains.h"
 #include "passes/lower.h"
 #include "passes/memory.h"
 #include "passes/precision/layers.h"
@@ -162,6 +164,10 @@ class CpuBackend final : public Backend {
     fold_upsampling(graph, /*repeats_residuals=*/false);
     Program program = lower(graph, {});
     graph = Graph();  // The program alone now holds the weights, and can let each go once it is packed.
+    form_chains(program, [&](const Step& chain, const Step& /*first*/, const Step& /*second*/) {
+      if (!can_chain(chain, program)) return false;
+      return options.tactic_seed != 0 ? options.tactic_seed % 2 == 1 : chain_pays(chain, device_.pool->threads());
+    });
     plan_memory(program, in_sequence(program), {options.reuse_buffers, options.poison_memory ? kGuardBytes : 0});
     return std::make_shared<CpuPlan>(device_, std::move(program), options);
   }

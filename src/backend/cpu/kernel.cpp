@@ -21,6 +21,7 @@ float* Preparation::allocate(Index floats) {
 }
 
 std::unique_ptr<Kernel> prepare(const Step& step, Preparation& preparation) {
+  if (!step.links.empty()) return make_chain(step, preparation);
   const auto has_elements = [](const View& view) { return element_count(view.shape) > 0; };
   if (step.outputs.size() == 1 && step.outputs[0].type == DataType::Float32 &&
       std::ranges::all_of(step.inputs, has_elements)) {

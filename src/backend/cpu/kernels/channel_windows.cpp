@@ -2,27 +2,13 @@
 #include <limits>
 
 #include "backend/cpu/kernels/epilogue.h"
+#include "backend/cpu/kernels/filters.h"
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/slider.h"
 #include "graph/ops/pool.h"
 
 namespace lobula::cpu {
 namespace {
-
-ChannelWindow pack_depthwise(const Step& step, Preparation& preparation) {
-  const Tensor weights = preparation.program().constant(step.inputs[1]);
-  const Tensor bias = preparation.program().constant(step.inputs[2]);
-  const Index lanes = preparation.routines().lanes;
-  const Index channels = weights.shape()[0];
-  const Index taps = weights.shape()[2] * weights.shape()[3];
-  float* packed = preparation.allocate(round_up(channels, lanes) * (taps + 1));
-  for (Index channel = 0; channel < channels; ++channel) {
-    float* to = packed + channel / lanes * lanes * (taps + 1) + channel % lanes;
-    to[0] = bias.values<float>()[channel];
-    for (Index tap = 0; tap < taps; ++tap) to[(tap + 1) * lanes] = weights.values<float>()[channel * taps + tap];
-  }
-  return {.kind = ChannelWindow::Kind::Weighted, .channels = channels, .weights = packed};
-}
 
 class Depthwise final : public Kernel {
  public:
@@ -56,10 +42,6 @@ class Depthwise final : public Kernel {
 /// The usual window. It is too little work to be worth a padded copy.
 class Depthwise3x3 final : public Kernel {
  public:
-  static bool suits(const ops::Window& window) {
-    return window.size == ops::Window::Pair{3, 3} && window.dilation[1] == 1 && window.stride[1] <= 2;
-  }
-
   Depthwise3x3(const Step& step, const ops::Conv& conv, Preparation& preparation)
       : geometry_(conv.window),
         input_shape_(step.inputs[0].shape),
@@ -160,11 +142,9 @@ class Pooling final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_depthwise(const Step& step, Preparation& preparation) {
-  const ops::Conv* conv = conv_of_constants(step, preparation);
-  if (conv == nullptr || conv->groups == 1 || conv->groups != step.inputs[0].shape[1] ||
-      conv->groups != step.outputs[0].shape[1] || !Slider::suits(step, conv->window))
-    return nullptr;
-  if (Depthwise3x3::suits(conv->window)) return std::make_unique<Depthwise3x3>(step, *conv, preparation);
+  const ops::Conv* conv = conv_of_constants(step, preparation.program());
+  if (conv == nullptr || !is_depthwise(step) || !Slider::suits(step, conv->window)) return nullptr;
+  if (suits_depthwise_row(conv->window)) return std::make_unique<Depthwise3x3>(step, *conv, preparation);
   return std::make_unique<Depthwise>(step, *conv, preparation);
 }
 

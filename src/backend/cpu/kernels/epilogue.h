@@ -28,7 +28,7 @@ class PicturesView {
 std::vector<int> residual_inputs(const ops::Conv& conv);
 
 /// The step's Conv, if its weights, bias and slopes are all constants.
-const ops::Conv* conv_of_constants(const Step& step, const Preparation& preparation);
+const ops::Conv* conv_of_constants(const Step& step, const Program& program);
 
 /// Such as "3x3/2 from 64".
 std::string describe_conv(const Step& step);

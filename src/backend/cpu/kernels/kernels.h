@@ -4,6 +4,14 @@
 
 namespace lobula::cpu {
 
+// Chains (see passes/chains.h) of pointwise and depthwise convolutions, which may follow a stem.
+
+constexpr std::size_t kLongestChain = 16;
+bool can_chain(const Step& chain, const Program& program);
+/// Whether it is faster than its links. Their results are the same to the bit.
+bool chain_pays(const Step& chain, int threads);
+std::unique_ptr<Kernel> make_chain(const Step& chain, Preparation& preparation);
+
 // Each is offered steps that have one Float32 output and no empty input, and returns null for those it does not take.
 
 std::unique_ptr<Kernel> make_winograd(const Step& step, Preparation& preparation);

@@ -59,6 +59,10 @@ Slider::Slider(const Step& step, const ops::Window& window, const Options& optio
 void Slider::cut(const Step& step, const Options& options, int threads) {
   const Index height = output_shape_[2];
   const Index width = output_shape_[3];
+  if (options.by_rows) {
+    row_parts_ = height;
+    return;
+  }
   const Index pixel_floats = input_.shape[1] * window_.stride[0] * window_.stride[1];
   // The output counts too, lest a layer of few channels and many filters be left with one task.
   Index most_pixels = std::max(kBlockFloats / std::max(pixel_floats, output_shape_[1] / 4), kPixelsToHideWeights);

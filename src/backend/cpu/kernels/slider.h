@@ -15,7 +15,8 @@ class Slider {
     /// Each run is one tap of this many channels, or part of a row of taps with `join_taps`.
     Index channels = 0;
     bool join_taps = false;
-    Index panels = 1;  ///< What each pixel is multiplied by.
+    bool by_rows = false;  ///< Each task is one whole row.
+    Index panels = 1;      ///< What each pixel is multiplied by.
     Index panel_floats = 0;
   };
 
@@ -26,7 +27,7 @@ class Slider {
     Range columns;
     Range panels;
 
-    Place place() const { return {picture, rows.first, columns.first, 0}; }
+    Place place(Index channel = 0) const { return {picture, rows.first, columns.first, channel}; }
     Index pixels() const { return rows.count * columns.count; }
   };
 

@@ -228,7 +228,7 @@ class Winograd final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_winograd(const Step& step, Preparation& preparation) {
-  const ops::Conv* conv = conv_of_constants(step, preparation);
+  const ops::Conv* conv = conv_of_constants(step, preparation.program());
   if (conv == nullptr || conv->groups != 1 || is_stem(step)) return nullptr;
   const std::vector<Scheme> schemes = schemes_for(conv->window);
   std::vector<const Scheme*> tactics{nullptr};

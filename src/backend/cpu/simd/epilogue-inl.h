@@ -15,6 +15,18 @@ struct Tile {
   Index channels;
 };
 
+/// What a routine can do to its sums in registers, and then store them straight in the output.
+enum class Ending : std::uint8_t { Nothing, Relu, TooMuch };
+
+Ending ending_of(const Sink& sink, Index channels) {
+  if (channels % kLanes != 0 || sink.passes.size() > 1) return Ending::TooMuch;
+  if (sink.passes.empty()) return Ending::Nothing;
+  const Pass& pass = sink.passes[0];
+  const bool rectifies =
+      pass.activation.function == Function::Relu && pass.before.data == nullptr && pass.after.data == nullptr;
+  return rectifies ? Ending::Relu : Ending::TooMuch;
+}
+
 /// `activate` takes the values and the number of their first channel.
 template <class Activate>
 HWY_NOINLINE void run_pass(const Tile& tile, const Pass& pass, const Place& place, const Pictures& to,

@@ -83,6 +83,8 @@ HWY_INLINE Vector elu(Vector x, float alpha) {
   return hn::IfThenElse(x < splat(0), splat(alpha) * hn::Expm1(kFloats, clip(x, -80, 0)), x);
 }
 
+HWY_INLINE Vector relu(Vector x) { return hn::Max(splat(0), x); }
+
 HWY_INLINE Vector leaky(Vector x, Vector slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
 
 /// By the definition, for the functions that networks seldom spend time in.
@@ -115,7 +117,7 @@ HWY_INLINE void with_unary(const Unary& unary, Loop loop) {
     case Function::Erf: return loop([](Vector x) HWY_ATTR { return error_function(x); });
     case Function::Sigmoid: return loop([](Vector x) HWY_ATTR { return splat(1) / one_over_sigmoid(x); });
     case Function::Softplus: return loop([](Vector x) HWY_ATTR { return softplus(x); });
-    case Function::Relu: return loop([](Vector x) HWY_ATTR { return hn::Max(splat(0), x); });
+    case Function::Relu: return loop([](Vector x) HWY_ATTR { return relu(x); });
     case Function::LeakyRelu: return loop([=](Vector x) HWY_ATTR { return leaky(x, splat(alpha)); });
     case Function::Elu: return loop([=](Vector x) HWY_ATTR { return elu(x, alpha); });
     case Function::Clip: return loop([=](Vector x) HWY_ATTR { return clip(x, alpha, beta); });

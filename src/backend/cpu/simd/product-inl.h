@@ -49,11 +49,13 @@ struct Product {
   /// Between them, the tiles fetch the next panel, which follows this one, so that its first tile need not wait.
   std::uintptr_t prefetch = 0;
   Index prefetch_step = 0;  ///< In bytes, for each pair of vectors that is read.
+  Ending ending = Ending::Nothing;
 };
 
 template <int Pixels, int Vectors>
 void multiply_tile(Product& product, Lookahead& lookahead, const float* const* patches, float* result,
                    Index result_step) {
+  if constexpr (Vectors == 1) lookahead.step();  // Its many pixels leave no registers for that in the loop.
   Vector sums[Pixels][Vectors];
   const float* pixels[Pixels];
   LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
@@ -69,8 +71,8 @@ void multiply_tile(Product& product, Lookahead& lookahead, const float* const* p
     Index k = *run;
     const Index end = k + product.run_length;
     do {
-      lookahead.step();
-      const Index pause = std::min(end, k + kTermsInAStep);
+      if constexpr (Vectors > 1) lookahead.step();
+      const Index pause = Vectors > 1 ? std::min(end, k + kTermsInAStep) : end;
       do {
         Vector filters[Vectors];
         LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) filters[v] = load(weights + v * kLanes);
@@ -85,6 +87,9 @@ void multiply_tile(Product& product, Lookahead& lookahead, const float* const* p
     } while (k != end);
   } while (++run != last_run);
   product.prefetch = prefetch;
+  if (product.ending == Ending::Relu) {
+    LOBULA_UNROLL for (auto& pixel : sums) { LOBULA_UNROLL for (Vector& sum : pixel) sum = relu(sum); }
+  }
   LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
     LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) store(sums[p][v], result + p * result_step + v * kLanes);
   }
@@ -123,7 +128,9 @@ class Tiling {
   TileRoutine routine(Index tile) const { return kTileRoutines[vectors_ - 1][size(tile) - 1]; }
 
   /// The lookahead's steps in all tiles.
-  Index steps(Index runs, Index run_length) const { return count_ * runs * ceil_div(run_length, kTermsInAStep); }
+  Index steps(Index runs, Index run_length) const {
+    return vectors_ == 1 ? count_ : count_ * runs * ceil_div(run_length, kTermsInAStep);
+  }
 
   /// For a panel that serves so many passes over the tiles.
   Product product(std::span<const Index> runs, Index run_length, const float* weights, const float* bias,
@@ -148,7 +155,7 @@ class Tiling {
 void multiply(const Patches& patches, const Panel& panel, const Sink& sink, const Place& place, Lookahead& lookahead) {
   const Tiling tiling(patches.count, panel.filters);
   Product product = tiling.product(patches.runs, patches.run_length, panel.weights, panel.bias);
-  const bool straight_to_output = sink.passes.empty() && panel.filters == tiling.width();
+  product.ending = ending_of(sink, panel.filters);
   HWY_ALIGN float sums[kMaxTilePixels * kPanelFloats];
   const float* pixels[kMaxTilePixels];
   PatchWalk walk(patches);
@@ -157,7 +164,7 @@ void multiply(const Patches& patches, const Panel& panel, const Sink& sink, cons
   for (Index tile = 0; tile < tiling.count(); ++tile) {
     const Index size = tiling.size(tile);
     for (Index p = 0; p < size; ++p) pixels[p] = walk.next();
-    if (straight_to_output) {
+    if (product.ending != Ending::TooMuch) {
       tiling.routine(tile)(product, lookahead, pixels, sink.output.at(here), sink.output.pixel_step);
     } else {
       tiling.routine(tile)(product, lookahead, pixels, sums, kPanelFloats);

@@ -35,8 +35,37 @@ HWY_INLINE Vector total(const float* x, Index count) {
   return sum_of(count, [=](Index i) HWY_ATTR { return load(x + i); });
 }
 
+/// Rows no longer than this would leave most lanes idle, or spend their time adding lanes up.
+constexpr Index kShortRow = 16;
+
+/// Takes short rows kLanes at a time, one in each lane. Calls visit(first row, rows, powers, their sum), where the
+/// powers are [column][lane] and those of a softmax before its division.
+template <class Visit>
+HWY_INLINE void with_short_powers(Index rows, Index columns, const Strided<const float>& x, float scale, Visit visit) {
+  HWY_ALIGN float powers[kShortRow * kLanes] = {};
+  for (Index y = 0; y < rows; y += kLanes) {
+    const Index count = std::min(kLanes, rows - y);
+    copy_transposing(columns, count, {x.data + y * x.row_step, 1, x.row_step}, {powers, kLanes});
+    Vector top = splat(-kInfinity);
+    for (Index i = 0; i < columns; ++i) top = hn::Max(load(powers + i * kLanes), top);
+    Vector sum = splat(0);
+    for (Index i = 0; i < columns; ++i) {
+      const Vector power = quick_exp((load(powers + i * kLanes) - top) * splat(scale));
+      store(power, powers + i * kLanes);
+      sum = sum + power;
+    }
+    visit(y, count, powers, sum);
+  }
+}
+
 /// `scale` must be positive.
 void softmax(Index rows, Index columns, const Strided<const float>& x, float scale, const Strided<float>& result) {
+  if (columns <= kShortRow) {
+    return with_short_powers(rows, columns, x, scale, [&](Index y, Index count, float* powers, Vector sum) HWY_ATTR {
+      for (Index i = 0; i < columns; ++i) store(load(powers + i * kLanes) / sum, powers + i * kLanes);
+      copy_transposing(count, columns, {powers, 1, kLanes}, {result.data + y * result.row_step, result.row_step});
+    });
+  }
   for (Index y = 0; y < rows; ++y) {
     const float* from = x.data + y * x.row_step;
     float* to = result.data + y * result.row_step;
@@ -52,6 +81,13 @@ void softmax(Index rows, Index columns, const Strided<const float>& x, float sca
 }
 
 void softmax_mean(Index rows, Index columns, const Strided<const float>& x, const float* weights, float* result) {
+  if (columns <= kShortRow) {
+    return with_short_powers(rows, columns, x, 1, [&](Index y, Index count, const float* powers, Vector sum) HWY_ATTR {
+      Vector weighted = splat(0);
+      for (Index i = 0; i < columns; ++i) weighted = scaled_sum(weights[i], load(powers + i * kLanes), weighted);
+      store_first(count, weighted / sum, result + y);
+    });
+  }
   // The tops first, in a loop of their own: two short chains of dependent steps overlap better than one long one.
   for (Index y = 0; y < rows; ++y) result[y] = hn::GetLane(highest(x.data + y * x.row_step, columns));
   for (Index y = 0; y < rows; ++y) {
@@ -97,7 +133,10 @@ void normalise_columns(Index rows, Index columns, const Strided<const float>& x,
     for (Index first = 0; first < rows; first += kStretch) {
       const Index end = std::min(first + kStretch, rows);
       Vector own_mean = splat(0);
-      for (Index y = first; y < end; ++y) own_mean = own_mean + (load(from + y * step) - origin);
+      for (Index y = first; y < end; ++y) {
+        prefetch(from, (y + kStretch) * step);
+        own_mean = own_mean + (load(from + y * step) - origin);
+      }
       own_mean = own_mean / splat(static_cast<float>(end - first));
       Vector own_squares = splat(0);
       for (Index y = first; y < end; ++y) {
@@ -112,9 +151,12 @@ void normalise_columns(Index rows, Index columns, const Strided<const float>& x,
     const Vector scale = load(scales + column) / hn::Sqrt(squares / splat(static_cast<float>(rows)) + splat(epsilon));
     const Vector bias = load(biases + column);
     float* to = result.data + column;
-    for (Index y = 0; y < rows; ++y)
+    for (Index y = 0; y < rows; ++y) {
+      prefetch(from, (y + kStretch) * step);
+      prefetch(to, (y + kStretch) * result_step);
       store_first(columns - column, hn::MulAdd(load(from + y * step) - origin - mean, scale, bias),
                   to + y * result_step);
+    }
   }
 }
 

@@ -54,7 +54,7 @@ void slide(const Patches& patches, const ChannelWindow& window, const Sink& sink
 }
 
 /// One vector of channels for `count` pixels. The weights and the window's last columns stay in registers.
-template <int Stride>
+template <int Stride, Ending End>
 HWY_NOINLINE void depthwise_run(const DepthwiseRow& row, Index first, Index count, Index channel, const float* packed,
                                 float* result, Index result_step) {
   struct Column {
@@ -98,7 +98,8 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& row, Index first, Index coun
   for (Index i = 0; i < count; ++i, result += result_step) {
     if constexpr (Stride == 2) sum = add(read(x++), centre, sum);
     const Column pixels = read(x++);
-    store(add(pixels, right, sum), result);
+    sum = add(pixels, right, sum);
+    store(End == Ending::Relu ? relu(sum) : sum, result);
     if constexpr (Stride == 1) sum = add(pixels, centre, next);
     (Stride == 1 ? next : sum) = add(pixels, left, bias);
   }
@@ -107,14 +108,17 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& row, Index first, Index coun
 void depthwise_row(const DepthwiseRow& row, const ChannelWindow& window, const Sink& sink, const Place& place) {
   constexpr Index kRunPixels = 32;
   constexpr Index kVectorsOfWeights = 10;  // The bias and nine taps.
-  const auto run = row.stride == 1 ? depthwise_run<1> : depthwise_run<2>;
+  const auto plain = row.stride == 1 ? depthwise_run<1, Ending::Nothing> : depthwise_run<2, Ending::Nothing>;
+  const auto rectified = row.stride == 1 ? depthwise_run<1, Ending::Relu> : depthwise_run<2, Ending::Relu>;
   HWY_ALIGN float sums[kRunPixels * kPanelFloats];
   for (Index first = 0; first < row.output_width; first += kRunPixels) {
     const Index count = std::min(kRunPixels, row.output_width - first);
     for (Index channel = 0; channel < window.channels; channel += kPanelFloats) {
       const Place here{place.picture, place.y, first, channel};
       const Index channels = std::min(kPanelFloats, window.channels - channel);
-      const bool straight_to_output = sink.passes.empty() && channels % kLanes == 0;
+      const Ending ending = ending_of(sink, channels);
+      const bool straight_to_output = ending != Ending::TooMuch;
+      const auto run = ending == Ending::Relu ? rectified : plain;
       float* result = straight_to_output ? sink.output.at(here) : sums;
       for (Index c = 0; c < channels; c += kLanes)
         run(row, first, count, channel + c, window.weights + (channel + c) * kVectorsOfWeights, result + c,

@@ -1,0 +1,209 @@
+// Thin convolutions in a row, on large pictures. Each keeps only the few rows of its result that the next one needs,
+// so nothing between them leaves the cache. A task is a band of the last one's rows.
+#include <optional>
+
+#include "backend/cpu/kernels/epilogue.h"
+#include "backend/cpu/kernels/filters.h"
+#include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/slider.h"
+#include "passes/lower.h"
+
+namespace lobula::cpu {
+namespace {
+
+/// Kept rows and weights should fit the second cache together.
+constexpr Index kCachedFloats = 96 << 10;
+/// Smaller pictures stay in that cache without a chain.
+constexpr Index kLargePictureFloats = 96 << 10;
+constexpr Index kFewestColumns = 24;
+/// The share of the first link's rows that may be computed twice, where bands meet.
+constexpr double kMostRepeated = 0.1;
+
+const ops::Window& window_of(const Step& link) { return link.op.as<ops::Conv>()->window; }
+
+/// In a picture. Two for each thread leave a fast thread something to take from a slow one.
+Index bands_of(const Step& chain, int threads) {
+  const Shape& output = chain.outputs[0].shape;
+  return threads == 1 ? 1 : std::min(ceil_div(Index{2} * threads, output[0]), output[2]);
+}
+
+class Chain final : public Kernel {
+ public:
+  Chain(const Step& chain, Preparation& preparation)
+      : pictures_(chain.outputs[0].shape[0]),
+        bands_(bands_of(chain, preparation.threads())),
+        input_(chain.inputs[0], preparation),
+        output_(chain.outputs[0], preparation) {
+    for (const Step& step : chain.links) {
+      Link link{window_of(step), step.inputs[0].shape, step.outputs[0].shape, Epilogue(step, preparation)};
+      if (is_depthwise(step)) {
+        link.depthwise = pack_depthwise(step, preparation);
+      } else {
+        if (links_.empty()) {
+          slider_.emplace(step, link.window,
+                          Slider::Options{.channels = link.input[1], .join_taps = true, .by_rows = true}, preparation);
+          scratch_floats_ = round_up(slider_->scratch_floats(), kMaxLanes);
+        }
+        link.filters.emplace(step, preparation).pack(step, preparation.program(), links_.empty() && slider_->planar());
+      }
+      if (!links_.empty()) keep_rows(links_.back(), link.window.size[0], preparation.routines().lanes);
+      tactic_ += (links_.empty() ? "" : " + ") + describe_conv(step);
+      links_.push_back(std::move(link));
+    }
+  }
+
+  void run(const Workspace& workspace) const override {
+    Passes passes;
+    for (const Link& link : links_) passes.push_back(link.epilogue.passes(workspace));
+    workspace.for_each(pictures_ * bands_, [&](Index task, float* scratch) {
+      Band band{workspace, passes, scratch, task / bands_};
+      const Range rows = part_of(links_.back().output[2], bands_, task % bands_);
+      for (Index y = rows.first; y < rows.end(); ++y) compute_row(links_.size() - 1, y, band);
+    });
+  }
+
+  std::string tactic() const override { return tactic_; }
+  Index scratch_floats() const override { return scratch_floats_; }
+
+ private:
+  using Passes = std::vector<std::vector<Pass>>;
+
+  struct Link {
+    ops::Window window;
+    Shape input;
+    Shape output;
+    Epilogue epilogue;
+    std::optional<Filters> filters;  ///< None for a depthwise link.
+    ChannelWindow depthwise;
+    /// Row y of the output is kept in the scratch, as row y % kept_rows from `kept_at`.
+    Index kept_at = 0;
+    Index kept_rows = 0;
+    Index pixel_step = 0;
+  };
+
+  struct Band {
+    const Workspace& workspace;
+    const Passes& passes;
+    float* scratch;
+    Index picture;
+    std::array<Index, kLongestChain> next_row{};  ///< Of each link's output.
+  };
+
+  void keep_rows(Link& link, Index rows, Index lanes) {
+    link.kept_at = scratch_floats_;
+    link.kept_rows = rows;
+    link.pixel_step = round_up(link.output[1], lanes);
+    scratch_floats_ += rows * link.output[3] * link.pixel_step;
+  }
+
+  /// Pictures in which row y is that of the link's output.
+  Pictures output_of(std::size_t number, Index y, const Band& band) const {
+    if (number + 1 == links_.size()) return output_.in(band.workspace);
+    const Link& link = links_[number];
+    return {band.scratch + link.kept_at + y % link.kept_rows * link.output[3] * link.pixel_step, 0, 0, link.pixel_step};
+  }
+
+  /// The same for its input, which is computed if it has not been. Rows are asked for from the top down.
+  Pictures input_of(std::size_t number, Index y, Band& band) const {  // NOLINT(misc-no-recursion)
+    if (number == 0) return input_.in(band.workspace);
+    if (Index& next = band.next_row.at(number - 1); y >= next) {
+      compute_row(number - 1, y, band);
+      next = y + 1;
+    }
+    return output_of(number - 1, y, band);
+  }
+
+  void compute_row(std::size_t number, Index y, Band& band) const {  // NOLINT(misc-no-recursion)
+    const Link& link = links_[number];
+    const Sink sink{output_of(number, y, band), band.passes[number]};
+    if (link.filters) return multiply_row(number, y, sink, band);
+    DepthwiseRow row{.input_width = link.input[3],
+                     .output_width = link.output[3],
+                     .pad_before = link.window.pad_before[1],
+                     .stride = link.window.stride[1]};
+    for (Index tap = 0; tap < std::ssize(row.rows); ++tap) {
+      const Index from = y * link.window.stride[0] - link.window.pad_before[0] + tap;
+      if (from < 0 || from >= link.input[2]) continue;
+      const Pictures input = input_of(number, from, band);
+      row.rows.at(tap) = input.at({band.picture, from});
+      row.pixel_step = input.pixel_step;
+      row.next_row = link.window.stride[0] * input.row_step;
+    }
+    band.workspace.routines.depthwise_row(row, link.depthwise, sink, {band.picture, y});
+  }
+
+  void multiply_row(std::size_t number, Index y, const Sink& sink, Band& band) const {  // NOLINT(misc-no-recursion)
+    static constexpr std::array<Index, 1> kOneRun{0};
+    const Link& link = links_[number];
+    const Index width = link.output[3];
+    Patches patches;
+    if (number == 0) {
+      patches = slider_->patches({band.picture, {y, 1}, {0, width}}, band.workspace, band.scratch);
+    } else {
+      const Pictures input = input_of(number, y, band);
+      patches = {input.data, width, width, input.pixel_step, 0, kOneRun, link.input[1]};
+    }
+    for (Index panel = 0; panel < link.filters->panels(); ++panel) {
+      const Range outputs = link.filters->outputs(panel);
+      Lookahead lookahead;
+      if (y + 1 < link.output[2] && link.filters->looks_ahead()) {
+        if (number == 0 && panel == 0)
+          slider_->queue_input({band.picture, {y + 1, 1}, {0, width}}, band.workspace, lookahead);
+        if (number + 1 == links_.size())
+          sink.queue({band.picture, y + 1, 0, outputs.first}, outputs.count, width, lookahead);
+      }
+      band.workspace.routines.multiply(patches, link.filters->panel(panel), sink, {band.picture, y, 0, outputs.first},
+                                       lookahead);
+    }
+  }
+
+  Index pictures_;
+  Index bands_;
+  PicturesView input_;
+  PicturesView output_;
+  std::optional<Slider> slider_;  ///< Unless the first link is depthwise. Its scratch comes first.
+  std::vector<Link> links_;
+  Index scratch_floats_ = 0;
+  std::string tactic_;
+};
+
+}  // namespace
+
+bool can_chain(const Step& chain, const Program& program) {
+  const auto suits = [&](const Step& link) {
+    const ops::Conv* conv = conv_of_constants(link, program);
+    const auto is_real = [](const View& view) {
+      return view.type == DataType::Float32 && element_count(view.shape) > 0;
+    };
+    if (conv == nullptr || link.outputs.size() != 1 || !is_real(link.outputs[0]) ||
+        !std::ranges::all_of(link.inputs, is_real))
+      return false;
+    if (is_depthwise(link)) return suits_depthwise_row(conv->window) && conv->window.dilation[0] == 1;
+    const bool leading_stem = &link == chain.links.data() && is_stem(link) && Slider::suits(link, conv->window);
+    return conv->groups == 1 && (conv->window == ops::Window() || leading_stem);
+  };
+  return chain.links.size() <= kLongestChain && std::ranges::all_of(chain.links, suits);
+}
+
+bool chain_pays(const Step& chain, int threads) {
+  Index floats = 0;
+  Index shared_rows = 0;  // Of a link's output, between two bands.
+  for (std::size_t i = chain.links.size() - 1; i > 0; --i) {
+    const ops::Window& window = window_of(chain.links[i]);
+    const Shape& input = chain.links[i].inputs[0].shape;
+    if (element_count(input) < kLargePictureFloats || input[3] < kFewestColumns) return false;
+    floats += window.size[0] * input[3] * input[1];
+    shared_rows = std::max<Index>((shared_rows - 1) * window.stride[0] + window.size[0], 0);
+  }
+  for (const Step& link : chain.links) floats += element_count(link.inputs[1].shape);
+  const Index bands = bands_of(chain, threads);
+  const auto rows = static_cast<double>(chain.links[0].outputs[0].shape[2]);
+  return floats <= kCachedFloats && static_cast<double>(shared_rows * (bands - 1)) <= kMostRepeated * rows &&
+         (threads == 1 || chain.outputs[0].shape[2] >= 4 * bands);
+}
+
+std::unique_ptr<Kernel> make_chain(const Step& chain, Preparation& preparation) {
+  return std::make_unique<Chain>(chain, preparation);
+}
+
+}  // namespace lobula::cpu
