@@ -4,6 +4,7 @@ project(lobula VERSION 0.1.0 DESCRIPTION "Vision models to results, on an NVIDIA
 option(LOBULA_TESTS "Build the tests" OFF)
 option(LOBULA_INSTALL "Build the shared library, and have install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOBULA_PYTHON "Build the Python package" OFF)
+option(LOBULA_SERVE "Build the server" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -50,6 +51,10 @@ endforeach()
 
 if(LOBULA_INSTALL)
   include(cmake/install.cmake)
+endif()
+
+if(LOBULA_SERVE)
+  add_subdirectory(src/serve)
 endif()
 
 if(LOBULA_PYTHON)

@@ -11,8 +11,9 @@ readonly CORE_PACKAGES=(
   libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev fonts-dejavu-core
   libcurl4-openssl-dev ca-certificates
 )
+readonly SERVE_PACKAGES=(libboost-dev libgrpc++-dev libssl-dev zlib1g-dev rapidjson-dev)
 readonly TEST_PACKAGES=(libgtest-dev libonnx-testdata)
-readonly PYTHON_TEST_PACKAGES=(pybind11==3.1.0 pytest numpy pillow onnx)
+readonly PYTHON_TEST_PACKAGES=(pybind11==3.1.0 pytest numpy pillow onnx 'tritonclient[http,grpc]' selenium)
 
 step() { printf '\n== %s\n' "$*" >&2; }
 
@@ -83,9 +84,10 @@ build() {
   cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
-# Builds the tests, and the Python package for build/venv.
+# Builds the tests, the server, and the Python package for build/venv.
 build_tests() {
-  install_packages python3-dev
+  install_packages python3-dev openssl "${SERVE_PACKAGES[@]}"
   install_python_packages "${PYTHON_TEST_PACKAGES[@]}"
-  build test -DLOBULA_PYTHON=ON -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
+  install_python_packages --no-deps ultralytics # Only for its Triton client, which needs no PyTorch.
+  build test -DLOBULA_SERVE=ON -DLOBULA_PYTHON=ON -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
 }

@@ -55,5 +55,7 @@ int verify(const Request& request);
 int eval(const Request& request);
 int trtexec(std::span<const std::string> arguments);
 int doctor();
+/// Becomes the server, which is a program of its own. `arguments` starts with the command's name, and ends with null.
+[[noreturn]] void serve(char** arguments);
 
 }  // namespace lobula::cli

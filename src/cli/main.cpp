@@ -270,6 +270,7 @@ int run_command_line(int argc, char** argv) {
   // Its flags follow trtexec's own grammar.
   if (argc > 1 && std::string_view(argv[1]) == "trtexec")
     return trtexec(std::vector<std::string>(argv + 2, argv + argc));
+  if (argc > 1 && std::string_view(argv[1]) == "serve") serve(argv + 1);
   Request request;
   CLI::App app("Lobula takes a vision model to results, on any NVIDIA GPU or CPU.", "lobula");
   app.set_version_flag("--version", fmt::format("lobula {}", version()));
@@ -282,6 +283,7 @@ int run_command_line(int argc, char** argv) {
       *app.add_subcommand("verify", "Compare a device and precision with the reference, layer by layer");
   CLI::App& scoring = *app.add_subcommand("eval", "Measure COCO mAP on labelled pictures");
   app.add_subcommand("trtexec", "Build and time a model by the command lines of TensorRT's trtexec");
+  app.add_subcommand("serve", "Serve a folder of models to Triton's clients, and to any that can post a picture");
   const CLI::App& survey = *app.add_subcommand("doctor", "Say what this machine offers, and what it lacks");
   add_run_options(run, request);
   add_build_options(building, request);

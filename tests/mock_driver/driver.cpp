@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -18,7 +20,8 @@ enum Status {
   OutOfMemory = 2,
   InvalidImage = 200,
   InvalidContext = 201,
-  InvalidHandle = 400
+  InvalidHandle = 400,
+  IllegalAddress = 700
 };
 
 // Every handle, be it of a context, a stream or a graph, is the address of its GPU.
@@ -33,8 +36,14 @@ std::mutex mutex;
 std::map<char*, Allocation, std::greater<>> allocations;
 std::string log;
 
-/// The address of the memory, and zeros.
+/// The address of the memory, and zeros. One from another process is a zero, and then a size.
 using IpcHandle = std::array<char*, 8>;
+
+/// A test in another process steers the driver with files in the folder that LOBULA_MOCK_SIGNALS names.
+bool is_signalled(const char* name) {
+  const char* folder = std::getenv("LOBULA_MOCK_SIGNALS");
+  return folder != nullptr && exists(std::filesystem::path(folder) / name);
+}
 
 int use(const Gpu* handle) { return !contexts.empty() && contexts.back() == handle ? Success : InvalidContext; }
 
@@ -51,6 +60,7 @@ bool is_own(const Gpu* stream) {
 /// Any stream of the caller's belongs to the current context.
 int queue(const char* work, const Gpu* stream) {
   constexpr std::size_t kLongestLog = 1 << 16;
+  if (is_signalled("fault")) return IllegalAddress;
   const std::scoped_lock lock(mutex);
   if (log.size() < kLongestLog)
     log += (log.empty() ? "" : ", ") + std::string(work) + " " +
@@ -202,6 +212,8 @@ int cuIpcGetMemHandle(IpcHandle* handle, char* address) {
   return use(find(address, 1).second.gpu);
 }
 int cuIpcOpenMemHandle(char** address, IpcHandle handle, unsigned) {
+  if (handle[0] == nullptr && handle[1] != nullptr)
+    cuMemAlloc_v2(handle.data(), reinterpret_cast<std::size_t>(handle[1]));
   if (use(find(handle[0], 1).second.gpu) != Success) return InvalidHandle;
   ++contexts.back()->handles_open;
   return give(address, handle[0]);
@@ -223,6 +235,7 @@ int cuEventElapsedTime(float* milliseconds, Gpu*, Gpu*) { return give(millisecon
 int cuEventDestroy_v2(Gpu* event) { return use(event); }
 
 int cuModuleLoadData(Gpu** module, const void*) {
+  while (is_signalled("hold-modules")) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   if (state().modules_to_reject == 0) return create(module);
   --state().modules_to_reject;
   return InvalidImage;

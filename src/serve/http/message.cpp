@@ -1,0 +1,121 @@
+#include "serve/http/message.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include <array>
+
+#include "serve/support/text.h"
+
+namespace lobula::serve::http {
+namespace {
+
+constexpr std::size_t kChunkBytes = 64 << 10;
+constexpr int kGzipWrapper = 16;  // These two are added to zlib's window bits.
+constexpr int kEitherWrapper = 32;
+
+int status_of(Code code) {
+  switch (code) {
+    case Code::BadRequest:
+    case Code::AlreadyExists:
+    case Code::Cancelled: return 400;
+    case Code::Unauthorised: return 401;
+    case Code::Forbidden: return 403;
+    case Code::NotFound: return 404;
+    case Code::WrongMethod: return 405;
+    case Code::TooSlow: return 408;
+    case Code::TooLarge: return 413;
+    case Code::Unsupported: return 501;
+    case Code::Unavailable: return 503;
+    default: return 500;
+  }
+}
+
+/// "" if the client takes neither.
+std::string choose_encoding(std::string_view accepted) {
+  std::string best;
+  float best_weight = 0;
+  for (const std::string_view item : split(accepted, ',')) {
+    const std::string name = lower_case(trimmed(item.substr(0, item.find(';'))));
+    const std::size_t equals = item.find('=');
+    const float weight =
+        equals == std::string::npos ? 1 : parse_number<float>(trimmed(item.substr(equals + 1))).value_or(0);
+    if ((name != "gzip" && name != "deflate") || !(weight > best_weight)) continue;
+    best = name;
+    best_weight = weight;
+  }
+  return best;
+}
+
+void feed(z_stream& stream, std::string_view bytes) {
+  stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+  stream.avail_in = bytes.size();
+}
+
+/// One call of inflate or deflate, whose output is added to `text`.
+int step(int (*transform)(z_streamp, int), z_stream& stream, int flush, std::string& text) {
+  std::array<Bytef, kChunkBytes> chunk;
+  stream.next_out = chunk.data();
+  stream.avail_out = chunk.size();
+  const int status = transform(&stream, flush);
+  text.append(reinterpret_cast<const char*>(chunk.data()), chunk.size() - stream.avail_out);
+  return status;
+}
+
+}  // namespace
+
+Response error_response(const Failure& failure) {
+  Response response{.body = fmt::format("{{\"error\":{}}}", json_string(failure.message)),
+                    .status = status_of(failure.code)};
+  if (failure.code == Code::Unauthorised) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (failure.code == Code::Unavailable) response.headers.emplace_back("Retry-After", "1");
+  return response;
+}
+
+void decompress(Request& request, std::size_t limit) {
+  const std::string encoding = lower_case(request.header("content-encoding"));
+  if (encoding.empty() || encoding == "identity") return;
+  if (encoding != "gzip" && encoding != "deflate")
+    reject("the Content-Encoding '{:.40}' is not supported; use gzip or deflate", encoding);
+  z_stream stream{};
+  if (inflateInit2(&stream, MAX_WBITS + kEitherWrapper) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> end(&stream, inflateEnd);
+  feed(stream, request.body);
+  std::string plain;
+  for (int status = Z_OK; status != Z_STREAM_END || stream.avail_in > 0;) {
+    if (status == Z_STREAM_END) inflateReset(&stream);  // A gzip file may have several members.
+    const std::size_t before = plain.size();
+    status = step(inflate, stream, Z_NO_FLUSH, plain);
+    if (status != Z_OK && status != Z_STREAM_END) reject("the body is cut off, or is not {} as it says", encoding);
+    if (plain.size() > limit) refuse(Code::TooLarge, "decompressed, the body is over the limit of {} bytes", limit);
+    request.lease.grow(plain.size() - before);
+  }
+  request.body = std::move(plain);
+}
+
+void compress(Response& response, std::string_view accepted) {
+  const std::string encoding = choose_encoding(accepted);
+  if (encoding.empty()) return;
+  constexpr int kMemoryLevel = 8;  // zlib's default.
+  z_stream stream{};
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + (encoding == "gzip" ? kGzipWrapper : 0), kMemoryLevel,
+                   Z_DEFAULT_STRATEGY) != Z_OK)
+    throw std::bad_alloc();
+  const std::unique_ptr<z_stream, decltype(&deflateEnd)> end(&stream, deflateEnd);
+  std::string packed;
+  response.tail.insert(response.tail.begin(), as_bytes(response.body));
+  for (std::span<const std::byte> part : response.tail) {
+    for (; !part.empty(); part = part.subspan(std::min(part.size(), kChunkBytes))) {
+      feed(stream, as_text(part).substr(0, kChunkBytes));
+      while (stream.avail_in > 0) step(deflate, stream, Z_NO_FLUSH, packed);
+    }
+  }
+  while (step(deflate, stream, Z_FINISH, packed) == Z_OK) {
+  }
+  response.body = std::move(packed);
+  response.tail.clear();
+  response.owners.clear();
+  response.headers.emplace_back("Content-Encoding", encoding);
+}
+
+}  // namespace lobula::serve::http

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "serve/http/server.h"
+#include "serve/service.h"
+
+namespace lobula::serve::http {
+
+/// All that the HTTP port serves.
+Handler inference_routes(Service& service);
+/// The metrics port's one route.
+Handler metrics_route(Service& service);
+
+}  // namespace lobula::serve::http
