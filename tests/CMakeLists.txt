@@ -27,7 +27,7 @@ lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
 # A process has one libcuda.so.1, so the tests on the mock one are a program of their own.
-add_library(lobula_mock_driver SHARED mock_driver/driver.cpp)
+add_library(lobula_mock_driver SHARED mock_driver/driver.cpp mock_driver/nvjpeg.cpp)
 set_target_properties(lobula_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock_driver)
 lobula_add_tests(lobula_driver_tests mock_driver/driver_test.cpp)
 add_dependencies(lobula_tests lobula_mock_driver) # Some tests run the command on it.

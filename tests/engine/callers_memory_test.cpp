@@ -2,7 +2,9 @@
 #include <latch>
 #include <random>
 
+#include "base/files.h"
 #include "base/limits.h"
+#include "support/backends.h"
 #include "support/detectors.h"
 #include "support/files.h"
 
@@ -185,6 +187,32 @@ TEST_P(CallersData, AnOutputOfVaryingSizeFillsTheStartOfItsView) {
   EXPECT_EQ(results[0].shapes.at("y"), (Shape{1, 2}));
   EXPECT_EQ(read(requests[0].outputs.at("y")), (std::vector<float>{1, 3, 0, 0}));
   EXPECT_EQ(reals(results[1].tensors.at("y")), std::vector<float>{2});
+}
+
+TEST(GpuMemory, OpensInAnotherProcess) {
+  LOBULA_NEEDS_GPU();
+  // The child runs this test again from its start, and finds the file of the handle in its environment.
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  constexpr const char* kVariable = "LOBULA_TEST_IPC_HANDLE";
+  const GpuMemory memory(0, 4096);
+  std::optional<ScratchFolder> folder;
+  if (environment(kVariable).empty()) {
+    const GpuMemory::IpcHandle handle = memory.ipc_handle();
+    const std::filesystem::path path = folder.emplace() / "handle";
+    write_file(path, std::string_view(reinterpret_cast<const char*>(handle.data()), handle.size()));
+    setenv(kVariable, path.c_str(), 1);
+  }
+  const std::array sent{std::byte{7}, std::byte{9}};
+  const auto write_and_leave = [&] {
+    const std::string handle = read_file(environment(kVariable), 64);
+    GpuMemory::open(0, std::as_bytes(std::span(handle)), 4096).upload(100, sent);
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(write_and_leave(), testing::ExitedWithCode(0), "");
+  unsetenv(kVariable);
+  std::array<std::byte, 2> received{};
+  memory.download(100, received);
+  EXPECT_EQ(received, sent);
 }
 
 TEST(Nv12, TheColourBarsOfEachStandardComeOutPure) {

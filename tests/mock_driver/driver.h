@@ -27,6 +27,7 @@ struct State {
   std::array<Gpu, 5> gpus{
       {{"Orin", 87, true}, {"Tesla T4", 75}, {"Tesla K80", 37}, {"Future", 990}, {"NVIDIA GeForce GTX 1650", 75}}};
   std::atomic<int> modules_to_reject = 0;
+  std::atomic<int> nvjpeg_status = 0;
   std::span<const std::byte> page_locked;
 };
 

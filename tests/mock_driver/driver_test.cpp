@@ -5,6 +5,7 @@
 
 #include "backend/cuda/backend.h"
 #include "graph/ops/conv.h"
+#include "lobula/gpu_decoder.h"
 #include "support/detectors.h"
 #include "support/files.h"
 
@@ -197,6 +198,34 @@ TEST_F(MockDriver, AnIpcHandleOpensWithinItsAllocationAndIsClosed) {
   expect_error<InputError>([&] { GpuMemory::open(mock::T4, sent, 1); }, {"64 bytes, not 2"});
   expect_error<InputError>([&] { GpuMemory::open(mock::T4, GpuMemory::IpcHandle{}, 1); }, {"live memory"});
   EXPECT_EQ(gpu(mock::T4).handles_open, 0);
+}
+
+TEST_F(MockDriver, PlainJpegsAreDecodedOnTheGpuAndAllElseOnTheHost) {
+  setenv("LOBULA_NVJPEG", "libm.so.6", 1);
+  expect_error<DeviceError>([] { GpuDecoder{mock::T4}; }, {"nvJPEG", "pip install"});
+  setenv("LOBULA_NVJPEG", "libcuda.so.1", 1);
+  const std::string jpeg = encode_picture(Picture(16, 8), ".jpg");
+  const DecodedPicture outliving = GpuDecoder(mock::T4).decode(std::as_bytes(std::span(jpeg)));
+  EXPECT_EQ(Picture(outliving.view, PixelFormat::Rgb).row(7)[47], 77);
+
+  const GpuDecoder decoder(mock::T4);
+  const auto decode = [&](const std::string& file) { return decoder.decode(std::as_bytes(std::span(file))); };
+  const std::uint8_t* first = decode(jpeg).view.pixels;
+  const DecodedPicture held = decode(jpeg);
+  EXPECT_EQ(held.view.pixels, first);
+  EXPECT_EQ(held.view.memory, Memory::Gpu);
+  EXPECT_NE(decode(jpeg).view.pixels, first);
+
+  // The second is one in which nvJPEG finds another size than its buffer has.
+  for (const std::string& file :
+       {encode_picture(Picture(16, 8), ".png"), encode_picture(Picture(8, 8), ".jpg"), jpeg + "trailer"})
+    EXPECT_EQ(decode(file).view.memory, Memory::Host);
+  expect_error<InputError>([&] { decode(jpeg.substr(0, 100)); }, {"cut off"});
+  mock::state().nvjpeg_status = 4;
+  EXPECT_EQ(decode(jpeg).view.memory, Memory::Host);
+  mock::state().nvjpeg_status = 6;
+  expect_error<DeviceError>([&] { decode(jpeg); }, {"nvjpegDecode", "status 6"});
+  mock::state().nvjpeg_status = 0;
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include <functional>
 
 #include "base/files.h"
+#include "lobula/gpu_decoder.h"
 #include "support/files.h"
 
 namespace lobula {
@@ -162,6 +163,24 @@ TEST(Jpeg, ProgressiveEqualsBaseline) {
   const Picture baseline = decode(jpeg_file(gradient()));
   EXPECT_LE(largest_difference(baseline, gradient()), 4);
   EXPECT_EQ(levels(decode(jpeg_file(gradient(), jpeg_simple_progression))), levels(baseline));
+}
+
+TEST(Jpeg, AGpuDecodesItMuchAsTheCpuDoes) {
+  std::optional<GpuDecoder> decoder;
+  try {
+    decoder.emplace(0);
+  } catch (const DeviceError& error) {
+    GTEST_SKIP() << "no GPU or no nvJPEG: " << error.what();
+  }
+  const std::string colour = jpeg_file(gradient());
+  for (const auto& [file, memory] : {std::pair{colour, Memory::Gpu},
+                                     {jpeg_file(9, 7, JCS_GRAYSCALE, Levels(63, 77)), Memory::Gpu},
+                                     {with_exif(colour, exif(6)), Memory::Host},
+                                     {jpeg_file(gradient(), jpeg_simple_progression), Memory::Host}}) {
+    const DecodedPicture decoded = decoder->decode(std::as_bytes(std::span(file)));
+    EXPECT_EQ(decoded.view.memory, memory);
+    EXPECT_LE(largest_difference(Picture(decoded.view, PixelFormat::Rgb), decode(file)), 4);
+  }
 }
 
 TEST(Jpeg, GreyBecomesRgb) { EXPECT_EQ(levels(decode(jpeg_file(1, 1, JCS_GRAYSCALE, {77}))), (Levels{77, 77, 77})); }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -23,6 +24,8 @@ Picture decode_webp(Bytes bytes);
 Size measure_jpeg(Bytes bytes);
 Size measure_png(Bytes bytes);
 Size measure_webp(Bytes bytes);
+/// Nothing unless it is an upright JPEG of one Huffman scan, grey or YCbCr, that ends with its end marker.
+std::optional<Size> plain_jpeg_size(Bytes bytes);
 
 /// Each takes Rgb pixels.
 std::string encode_jpeg(const PictureView& picture);

@@ -100,6 +100,17 @@ Size measure_jpeg(Bytes bytes) {
   return upright_size(reader.decoder.image_width, reader.decoder.image_height, orientation_of(reader.decoder));
 }
 
+std::optional<Size> plain_jpeg_size(Bytes bytes) {
+  const std::string_view file(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (!file.starts_with("\xff\xd8") || !file.ends_with("\xff\xd9")) return std::nullopt;
+  Reader reader(bytes);
+  jpeg_decompress_struct& decoder = reader.decoder;
+  const bool has_usual_colours = decoder.jpeg_color_space == JCS_YCbCr || decoder.jpeg_color_space == JCS_GRAYSCALE;
+  if (!has_usual_colours || decoder.arith_code || jpeg_has_multiple_scans(&decoder) || orientation_of(decoder) != 1)
+    return std::nullopt;
+  return upright_size(decoder.image_width, decoder.image_height, 1);
+}
+
 Picture decode_jpeg(Bytes bytes) {
   Reader reader(bytes);
   jpeg_decompress_struct& decoder = reader.decoder;

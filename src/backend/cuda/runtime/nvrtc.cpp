@@ -1,7 +1,6 @@
 #include "backend/cuda/runtime/nvrtc.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <link.h>
 
 #include <algorithm>
@@ -9,7 +8,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <sstream>
 #include <vector>
 
 #include "backend/cuda/custom.h"
@@ -25,46 +23,6 @@ std::span<const EmbeddedFile> kernel_files();
 
 namespace lobula::cuda {
 namespace {
-
-/// In descending order, which puts newer versions first.
-std::vector<std::string> files_matching(const std::string& pattern) {
-  glob_t found{};
-  ::glob(pattern.c_str(), 0, nullptr, &found);
-  const std::span paths(found.gl_pathv, found.gl_pathc);
-  std::vector<std::string> files(paths.rbegin(), paths.rend());
-  globfree(&found);
-  return files;
-}
-
-std::vector<std::string> places_to_try() {
-  std::vector<std::string> places{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so.10.2"};
-  const auto add = [&](const std::string& prefix, const char* folder) {
-    if (!prefix.starts_with('/')) return;
-    for (std::string& file : files_matching(prefix + folder + "/libnvrtc.so.*")) places.push_back(std::move(file));
-  };
-  for (const std::string& toolkit :
-       {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda*"), std::string("/opt/cuda")})
-    add(toolkit, "/lib64");
-
-  // pip puts NVRTC beside our Python package, whose environment need not be active.
-  if (Dl_info self{}; dladdr(reinterpret_cast<void*>(&files_matching), &self) != 0 && self.dli_fname != nullptr)
-    add(std::filesystem::path(self.dli_fname).parent_path().parent_path(), "/nvidia/*/lib");
-
-  std::vector<std::string> pythons{environment("VIRTUAL_ENV"),
-                                   environment("CONDA_PREFIX"),
-                                   environment("HOME") + "/.local",
-                                   environment("HOME") + "/.pyenv/versions/*",
-                                   "/usr/local",
-                                   "/usr"};
-  std::istringstream commands(environment("PATH"));
-  for (std::string folder; std::getline(commands, folder, ':');)
-    pythons.push_back(std::filesystem::path(folder).parent_path());
-  for (const std::string& prefix : pythons) {
-    add(prefix, "/lib");
-    add(prefix, "/lib*/python3*/*-packages/nvidia/*/lib");
-  }
-  return places;
-}
 
 std::vector<int> architectures_of(void* library, int major, int minor) {
   const auto get_count = find_function<int(int*)>(library, "nvrtcGetNumSupportedArchs");
@@ -100,7 +58,8 @@ std::string nvrtc_advice(int architecture, int driver_major) {
 
 const Nvrtc& Nvrtc::get(int architecture) {
   static const std::string given = environment("LOBULA_NVRTC");
-  static const std::vector<std::string> places = given.empty() ? places_to_try() : std::vector{given};
+  static const std::vector<std::string> places =
+      given.empty() ? library_places("libnvrtc", {"13", "12", "11.2", "10.2"}) : std::vector{given};
   static std::map<std::string, std::unique_ptr<Nvrtc>> opened;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
