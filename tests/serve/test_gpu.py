@@ -80,7 +80,7 @@ def test_instances_spread_over_gpus_and_use_their_regions(start: Start, mock: di
     for offset in (0, 16, 1):
         x, y = placed(client, offset)
         (output,) = client.triton.infer("m", [x], outputs=[y]).get_response()["outputs"]
-        assert (output["shape"], output["parameters"]["shared_memory_byte_size"]) == ([1, 3], 12)
+        assert output == {"name": "y", "datatype": "FP32", "shape": [1, 3]}
     with pytest.raises(InferenceServerException, match="400"):
         client.infer("m", {"x": rows(1)}, outputs=[placed(client, 0, 8)[1]])
 

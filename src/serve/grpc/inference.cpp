@@ -56,12 +56,6 @@ void read_contents(const wire::Contents& contents, Payload& input) {
   }
 }
 
-wire::Parameter::Value& add_parameter(WireParameters& parameters, const char* key) {
-  wire::Parameter& parameter = *parameters.Add();
-  parameter.set_key(key);
-  return *parameter.mutable_value();
-}
-
 void write_outputs(const Response& response, wire::InferResponse& message) {
   for (const Payload& output : response.outputs) {
     wire::TensorMessage& tensor = *message.add_outputs();
@@ -70,13 +64,7 @@ void write_outputs(const Response& response, wire::InferResponse& message) {
     tensor.mutable_shape()->Add(output.shape.begin(), output.shape.end());
     // Clients find an output's bytes by its place in the list, so one in shared memory keeps an empty entry.
     message.add_raw_output_contents(std::string(as_text(output.bytes)));
-    if (!output.place) continue;
-    add_parameter(*tensor.mutable_parameters(), "shared_memory_region").set_text(output.place->region->name);
-    add_parameter(*tensor.mutable_parameters(), "shared_memory_offset").set_whole(output.place->offset);
-    add_parameter(*tensor.mutable_parameters(), "shared_memory_byte_size").set_whole(output.place->size);
   }
-  if (std::ranges::all_of(response.outputs, [](const Payload& output) { return output.place.has_value(); }))
-    message.clear_raw_output_contents();
 }
 
 }  // namespace
@@ -123,7 +111,9 @@ std::string write_inference(const Response& response, bool on_stream) {
     write_outputs(response, message);
   }
   if (!on_stream) return message.SerializeAsString();
-  add_parameter(*message.mutable_parameters(), "triton_final_response").set_truth(true);
+  wire::Parameter& last = *message.add_parameters();
+  last.set_key("triton_final_response");
+  last.mutable_value()->set_truth(true);
   return wrapper.SerializeAsString();
 }
 

@@ -222,10 +222,8 @@ Response write_inference(serve::Response response, bool binary_by_default) {
   for (Payload& output : response.outputs) {
     text += fmt::format(R"({{"name":{},"datatype":"{}","shape":{},)", json_string(output.name), name_of(output.type),
                         list_text(output.shape));
-    if (const std::optional<Place>& place = output.place) {
-      text += fmt::format(
-          R"("parameters":{{"shared_memory_region":{},"shared_memory_offset":{},"shared_memory_byte_size":{}}})",
-          json_string(place->region->name), place->offset, place->size);
+    if (output.place) {
+      text.pop_back();  // Triton's C++ client takes any output with parameters for a binary one.
     } else if (bool_parameter(output.parameters, kBinary).value_or(binary_by_default)) {
       text += fmt::format(R"("parameters":{{"binary_data_size":{}}})", output.bytes.size());
       reply.tail.push_back(output.bytes);

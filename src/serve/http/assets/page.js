@@ -80,7 +80,7 @@ async function refresh() {
 
 // Drawing
 
-const colourOf = (classId) => `hsl(${(classId * 137.5) % 360} 85% 58%)`;
+const colourOf = (classId) => `oklch(0.76 0.19 ${(25 + classId * 137.5) % 360})`;
 
 // COCO's text has five bits in each character, and from the fourth run on, its difference from the last but one.
 function runLengths(text) {
