@@ -107,6 +107,7 @@ void add_model_flags(std::vector<Flag>& flags, Options& options) {
        {"threads", "N", "CPU threads for each model; by default one for each core",
         number(options.model.threads, 0, 1024)},
        {"tune", kBool, "Time each layer's best few GPU kernels at load", boolean(options.model.tune)},
+       {"gpu-decode", kBool, "Decode JPEGs on the GPU, where nvJPEG is present (true)", boolean(options.gpu_decode)},
        {"trust-kernels", kBool, "Run the GPU code that engine files hold", boolean(options.model.trust_kernels)},
        {"exit-on-error", kBool, "Exit if a model fails to load at the start (false)", boolean(options.exit_on_error)},
        {"strict-readiness", kBool, "Be ready only if every model is (false)", boolean(options.strict_readiness)},

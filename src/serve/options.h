@@ -35,6 +35,7 @@ struct Options {
   std::string config_name;
   ModelOptions model;  ///< For every model, unless its configuration says otherwise.
   int default_max_batch = 8;
+  bool gpu_decode = true;
 
   Endpoint http{8000};
   Endpoint grpc{8001};

@@ -2,12 +2,14 @@
 
 import base64
 import ctypes
+import io
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.Image
 import pytest
 from numpy.testing import assert_array_equal
 from tritonclient.utils import InferenceServerException
@@ -98,6 +100,24 @@ def test_a_new_shape_compiles_while_others_run(
     assert not new.done()
     (tmp_path / "hold-modules").unlink()
     assert new.result(PATIENCE).status == 200
+
+
+def test_jpegs_decode_on_the_gpu_where_nvjpeg_is_present(start: Start, mock: dict[str, str], tmp_path: Path) -> None:
+    def serve(library: Path, *flags: str) -> Server:
+        files = {"m.lobula": models.DETECTOR}
+        return require_nvrtc(
+            start(files, f"--device=cuda:{T4}", SMALL, *flags, env=mock | {"LOBULA_NVJPEG": str(library)})
+        )
+
+    # The mock takes any JPEG of this size, so a damaged one tells which decoder read it.
+    file = io.BytesIO()
+    PIL.Image.effect_noise((16, 8), 100).save(file, "JPEG")
+    damaged = file.getvalue()[:-30] + file.getvalue()[-2:]
+    library = BUILD / "tests/mock_driver/libcuda.so.1"
+    present, absent, off = serve(library), serve(tmp_path / "absent"), serve(library, "--gpu-decode=false")
+    assert [server.call("/v1/models/m/predict", damaged).status for server in (present, absent, off)] == [200, 400, 400]
+    assert present.call("/v1/models/m/predict", models.photo()).json["width"] == 128
+    assert "with nvJPEG" in present.log and "decodes JPEGs on the CPU" in absent.log
 
 
 def test_a_fatal_error_fails_readiness_and_requests(start: Start, mock: dict[str, str], tmp_path: Path) -> None:

@@ -48,6 +48,11 @@ Bindings bind(const Work& work) {
   return bindings;
 }
 
+DecodedPicture decode_on_cpu(std::string_view file) {
+  const auto picture = std::make_shared<const Picture>(decode_picture(as_bytes(file)));
+  return {picture->view(), picture};
+}
+
 RunOptions read_options(const Parameters& parameters) {
   RunOptions options{.conf = real_parameter(parameters, "conf"), .iou = real_parameter(parameters, "iou")};
   options.top = std::min<std::int64_t>(count_parameter(parameters, "top").value_or(options.top), INT32_MAX);
@@ -95,7 +100,8 @@ void run_tensors(const Model& model, std::span<Job* const> batch) {
   }
 }
 
-void prepare_pictures(Job& job, const Description& description, std::int64_t most_pixels) {
+void prepare_pictures(Job& job, const Description& description, std::int64_t most_pixels,
+                      const std::optional<GpuDecoder>& decoder) {
   job.options = read_options(job.work.parameters);
   job.kind = fmt::format("{} {} {} {}", job.options.conf.value_or(-1), job.options.iou.value_or(-1), job.options.top,
                          job.options.tile.has_value());
@@ -114,12 +120,14 @@ void prepare_pictures(Job& job, const Description& description, std::int64_t mos
   }
   const bool maps = description.task == "semantic" || description.task == "matte";
   job.lease.grow(pixels * (bytes_per_pixel(PixelFormat::Rgb) + (maps ? sizeof(float) : 0)));
-  for (const std::string_view file : files) job.pictures.push_back(decode_picture(as_bytes(file)));
+  for (const std::string_view file : files)
+    job.pictures.push_back(decoder ? decoder->decode(as_bytes(file)) : decode_on_cpu(file));
 }
 
 void run_pictures(const Model& model, std::span<Job* const> batch) {
   std::vector<PictureView> views;
-  for (const Job* job : batch) views.insert(views.end(), job->pictures.begin(), job->pictures.end());
+  for (const Job* job : batch)
+    for (const DecodedPicture& picture : job->pictures) views.push_back(picture.view);
   std::vector<Result> results = model.run(views, batch[0]->options);
   auto next = std::make_move_iterator(results.begin());
   for (Job* job : batch) {

@@ -1,6 +1,7 @@
 // A request to a network, from its arrival to its outputs.
 #pragma once
 
+#include "lobula/gpu_decoder.h"
 #include "lobula/model.h"
 #include "serve/models/scheduler.h"
 #include "serve/models/served_model.h"
@@ -16,7 +17,7 @@ struct Job : Scheduler::Job {
   Lease lease;
 
   RunOptions options;
-  std::vector<Picture> pictures;
+  std::vector<DecodedPicture> pictures;
   std::string picture_sizes;
   std::vector<Result> results;
 };
@@ -27,8 +28,9 @@ void prepare_tensors(Job& job, std::optional<int> gpu);
 NamedShapes shapes_of(std::span<Job* const> batch);
 void run_tensors(const Model& model, std::span<Job* const> batch);
 
-/// Before the queue: reads the thresholds, and decodes.
-void prepare_pictures(Job& job, const Description& description, std::int64_t most_pixels);
+/// Before the queue: reads the thresholds, and decodes, on the CPU if there is no `decoder`.
+void prepare_pictures(Job& job, const Description& description, std::int64_t most_pixels,
+                      const std::optional<GpuDecoder>& decoder);
 void run_pictures(const Model& model, std::span<Job* const> batch);
 /// Makes the output out of the results.
 void encode_results(Job& job);

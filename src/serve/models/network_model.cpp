@@ -47,6 +47,7 @@ struct Replica {
 
   Model model;
   int gpu;
+  std::optional<GpuDecoder> decoder;
   GpuMemory probe;  ///< After a fatal error every call fails, even a copy to this. After lack of memory, not.
   std::atomic<bool> failed = false;
   std::mutex mutex;
@@ -62,6 +63,7 @@ class NetworkModel : public ServedModel {
     const std::vector<int> sizes = batch_sizes(most, settings.batching.preferred);
     const std::vector<std::size_t> instances = open_replicas(most);
     make_signatures(most);
+    if (find_signature(true) != nullptr && resources.options.gpu_decode) open_decoders();
     for (const Replica& replica : replicas_) compile(replica.model, sizes);
     if (const std::string metadata = ultralytics_metadata(*description()); !metadata.empty())
       settings.parameters.emplace("metadata", metadata);
@@ -75,8 +77,8 @@ class NetworkModel : public ServedModel {
   std::string device() const override {
     std::string text;
     for (const Replica& replica : replicas_)
-      text += fmt::format("{}{} in {}", text.empty() ? "" : ", and ", replica.model.device().name,
-                          to_string(replica.model.device().precision));
+      text += fmt::format("{}{} in {}{}", text.empty() ? "" : ", and ", replica.model.device().name,
+                          to_string(replica.model.device().precision), replica.decoder ? " with nvJPEG" : "");
     return text;
   }
 
@@ -107,6 +109,18 @@ class NetworkModel : public ServedModel {
                                        : InstanceGroup{InstanceGroup::Kind::Gpu, placement.count, {placement.gpu}});
     }
     return instances;
+  }
+
+  void open_decoders() {
+    for (std::size_t i = 0; i < replicas_.size(); ++i) {
+      if (replicas_[i].gpu < 0) continue;
+      try {
+        replicas_[i].decoder.emplace(replicas_[i].gpu);
+        decoding_.push_back(i);
+      } catch (const DeviceError& error) {
+        log(Level::Info, fmt::format("'{}' decodes JPEGs on the CPU: {}", name(), error.what()));
+      }
+    }
   }
 
   bool is_only_for(std::string_view signature) const {
@@ -162,7 +176,10 @@ class NetworkModel : public ServedModel {
     scheduler_->admit(*job, count_parameter(job->work.parameters, "priority").value_or(0),
                       std::chrono::microseconds(count_parameter(job->work.parameters, "timeout").value_or(0)));
     const auto task = [this, job] { prepare(job); };
-    if (job->work.signature->pictures) return resources_.workers.post(task);
+    if (job->work.signature->pictures) {
+      if (!decoding_.empty()) job->device = decoding_[next_decoder_++ % decoding_.size()];
+      return resources_.workers.post(task);
+    }
     job->device = replica_near(job->work);
     std::size_t bytes = 0;
     for (const Payload& input : job->work.inputs) bytes += job->device && input.place ? 0 : input.byte_size();
@@ -171,16 +188,17 @@ class NetworkModel : public ServedModel {
 
   void prepare(const std::shared_ptr<Job>& job) {
     const Clock::time_point start = Clock::now();
+    Replica& replica = replicas_[job->device.value_or(0)];
     try {
       if (job->work.signature->pictures) {
-        prepare_pictures(*job, *description(), resources_.options.max_pixels);
+        prepare_pictures(*job, *description(), resources_.options.max_pixels, replica.decoder);
         if (sizes_decide_plans()) job->kind += job->picture_sizes;
       } else {
-        prepare_tensors(*job, job->device ? std::optional(replicas_[*job->device].gpu) : std::nullopt);
+        prepare_tensors(*job, job->device ? std::optional(replica.gpu) : std::nullopt);
       }
     } catch (const std::exception&) {
       scheduler_->withdraw(*job);
-      return fail(job, current_failure());
+      return fail(job, diagnose(replica));
     }
     job->work.phases.input = Clock::now() - start;
     scheduler_->enqueue(job);
@@ -210,8 +228,7 @@ class NetworkModel : public ServedModel {
     try {
       jobs[0]->work.signature->pictures ? run_pictures(replica.model, jobs) : run_tensors(replica.model, jobs);
     } catch (const std::exception&) {
-      const Failure failure = current_failure();
-      if (failure.code == Code::Internal) check_device(replica, failure.message);
+      const Failure failure = diagnose(replica);
       for (Job* const& job : jobs) {
         if (jobs.size() > 1 && !replica.failed) {
           run_jobs(replica, {&job, 1});  // One request's fault must not fail its neighbours.
@@ -235,13 +252,17 @@ class NetworkModel : public ServedModel {
     if (replica.recent_pictures.size() > kPlansThatModelKeeps) replica.recent_pictures.pop_back();
   }
 
-  void check_device(Replica& replica, std::string_view error) {
-    log(Level::Error, fmt::format("'{}': {}", name(), error));
+  /// The failure that is being handled. If it is not the client's fault, this finds out whether the GPU still works.
+  Failure diagnose(Replica& replica) {
+    Failure failure = current_failure();
+    if (failure.code != Code::Internal) return failure;
+    log(Level::Error, fmt::format("'{}': {}", name(), failure.message));
     try {
       if (replica.gpu >= 0) replica.probe.upload(0, as_bytes("?"));
     } catch (const DeviceError&) {
       replica.failed = resources_.device_failed = true;
     }
+    return failure;
   }
 
   void run(std::size_t device, const Scheduler::Batch& batch) {
@@ -273,6 +294,8 @@ class NetworkModel : public ServedModel {
   }
 
   std::deque<Replica> replicas_;
+  std::vector<std::size_t> decoding_;  ///< The replicas with a decoder, which take pictures in turn.
+  std::atomic<std::size_t> next_decoder_ = 0;
   std::optional<Scheduler> scheduler_;
 };
 
