@@ -52,6 +52,16 @@ install_packages() {
   apt_get_as_root install -y --no-install-recommends "${missing[@]}"
 }
 
+# download_package NAME FOLDER fetches a Debian package without installing it.
+download_package() (
+  cd "$2"
+  local download=(apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1")
+  if ! "${download[@]}" 2>/dev/null; then
+    apt_get_as_root update || true
+    "${download[@]}"
+  fi
+)
+
 # Installs Python packages into the virtual environment build/venv.
 install_python_packages() {
   install_packages python3-venv
@@ -62,7 +72,7 @@ install_python_packages() {
 # Puts Arm's libraries into build/aarch64/sysroot. They are unpacked, not installed, so that the system's own stay.
 unpack_arm_libraries() {
   local arm=$PWD/build/aarch64 libraries package
-  mapfile -t libraries < <(printf '%s\n' "${CORE_PACKAGES[@]}" "${TEST_PACKAGES[@]}" | grep -e '-dev$')
+  mapfile -t libraries < <(printf '%s\n' "${CORE_PACKAGES[@]}" "${SERVE_PACKAGES[@]}" "${TEST_PACKAGES[@]}" | grep -e '-dev$')
   [[ $(cat "$arm/sysroot/packages" 2>/dev/null) != "${libraries[*]}" ]] || return 0
   step "Fetching Arm's libraries"
   mkdir -p "$arm"/{apt/lists/partial,apt/archives/partial,sysroot}

@@ -9,6 +9,10 @@ readonly BUNDLED=(
   'libjpeg62-turbo-dev jpeg' 'libpng-dev png16' 'zlib1g-dev z' 'libwebp-dev webp webpdemux'
   'libcli11-dev' 'nlohmann-json3-dev' 'libonnx-dev' 'libstb-dev' 'fonts-dejavu-core' 'libstdc++6'
 )
+readonly BUNDLED_FOR_SERVER=(
+  'libgrpc++-dev grpc++' 'libgrpc-dev grpc gpr upb address_sorting' 'libabsl-dev absl_*' 'libc-ares-dev cares'
+  'libre2-dev re2' 'libssl-dev ssl crypto' 'libboost1.74-dev' 'rapidjson-dev'
+)
 
 readonly PORTABLE=$PWD/build/portable
 
