@@ -98,6 +98,7 @@ build() {
 build_tests() {
   install_packages python3-dev openssl "${SERVE_PACKAGES[@]}"
   install_python_packages "${PYTHON_TEST_PACKAGES[@]}"
-  install_python_packages --no-deps ultralytics # Only for its Triton client, which needs no PyTorch.
+  # Only for its Triton client. Inside the environment, pip would complain of the PyTorch that it lacks.
+  [[ -d build/ultralytics ]] || install_python_packages --no-deps --target build/ultralytics ultralytics==8.4.190
   build test -DLOBULA_SERVE=ON -DLOBULA_PYTHON=ON -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
 }

@@ -1,7 +1,6 @@
 """KServe v2 and Triton's extensions, through Triton's unchanged clients and by hand."""
 
 import gzip
-import importlib.metadata
 import json
 import queue
 import runpy
@@ -15,7 +14,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 from . import models
-from .harness import PATIENCE, Array, Client, Server, Start, json_tensor, rows
+from .harness import BUILD, PATIENCE, Array, Client, Server, Start, json_tensor, rows
 
 SAMPLES: dict[str, Array] = {
     "float": np.array([0.1, -3e38, 1e-30], np.float32),
@@ -218,7 +217,7 @@ def test_the_client_of_ultralytics(start: Start, protocol: str) -> None:
     text = "(float[1,3] images) => (float[1,3] output0) { output0 = Neg(images) }"
     server = start({"yolo.onnx": models.network(text, names=names, stride="32", task="classify", other="x")})
     # The package itself imports PyTorch, which this one file does not need.
-    file = importlib.metadata.distribution("ultralytics").locate_file("ultralytics/utils/triton.py")
+    file = BUILD / "ultralytics/ultralytics/utils/triton.py"
     port = server.grpc_port if protocol == "grpc" else server.port
     model = runpy.run_path(str(file))["TritonRemoteModel"](f"{protocol}://127.0.0.1:{port}/yolo")
     assert model.metadata == {"names": names, "stride": "32", "task": "classify"}
