@@ -95,6 +95,7 @@ std::vector<PlanKey> Engine::plan_keys(std::span<const int> batches) const {
   for (const int batch : batches) {
     const std::int64_t copies = bare_plan_key(batch).copies;
     add(copies, false);
+    add(bucket(copies), false);
     if (!description().head) continue;
     add(copies, true);
     add(bucket(copies), true);

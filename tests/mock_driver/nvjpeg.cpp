@@ -13,8 +13,8 @@ extern "C" {
 
 int cuMemsetD8Async(char* to, unsigned char value, std::size_t bytes, Gpu* stream);
 
-int nvjpegGetProperty(int, int* major) {
-  *major = 12;
+int nvjpegGetProperty(int part, int* version) {
+  *version = part == 0 ? 12 : 1;
   return 0;
 }
 int nvjpegCreateEx(int, void*, void*, unsigned, void** handle) {

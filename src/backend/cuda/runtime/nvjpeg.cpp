@@ -17,20 +17,20 @@ void require_success(int status, const char* name) {
 
 /// A driver runs any nvJPEG of its own major version, or an older one.
 void* open_library() {
-  constexpr int kOldest = 12;
+  constexpr std::pair kOldest{12, 1};  // The first that can interpolate chroma.
   const std::string given = environment("LOBULA_NVJPEG");
   for (const std::string& place : given.empty() ? library_places("libnvjpeg", {"13", "12"}) : std::vector{given}) {
     void* library = dlopen(place.c_str(), RTLD_NOW);
     const auto property = library != nullptr ? find_function<int(int, int*)>(library, "nvjpegGetProperty") : nullptr;
     int major = 0;
-    if (property != nullptr && property(0, &major) == 0 && major >= kOldest && major <= driver_version() / 1000)
-      return library;
+    int minor = 0;
+    if (property == nullptr || property(0, &major) != 0 || property(1, &minor) != 0) continue;
+    if (std::pair(major, minor) >= kOldest && major <= driver_version() / 1000) return library;
   }
   fail<DeviceError>(
-      "no nvJPEG {} or later that this driver can serve was found. Install it (`pip install nvidia-nvjpeg-cu12`) or "
-      "the "
-      "CUDA toolkit, set LOBULA_NVJPEG to a libnvjpeg.so, or decode on the CPU",
-      kOldest);
+      "no nvJPEG {}.{} or later that this driver can serve was found. Install it (`pip install nvidia-nvjpeg-cu12`) "
+      "or the CUDA toolkit, set LOBULA_NVJPEG to a libnvjpeg.so, or decode on the CPU",
+      kOldest.first, kOldest.second);
 }
 
 }  // namespace
