@@ -104,7 +104,7 @@ class Chain final : public Kernel {
   }
 
   /// The same for its input, which is computed if it has not been. Rows are asked for from the top down.
-  Pictures input_of(std::size_t number, Index y, Band& band) const {  // NOLINT(misc-no-recursion)
+  Pictures input_of(std::size_t number, Index y, Band& band) const {
     if (number == 0) return input_.in(band.workspace);
     if (Index& next = band.next_row.at(number - 1); y >= next) {
       compute_row(number - 1, y, band);
@@ -113,7 +113,7 @@ class Chain final : public Kernel {
     return output_of(number - 1, y, band);
   }
 
-  void compute_row(std::size_t number, Index y, Band& band) const {  // NOLINT(misc-no-recursion)
+  void compute_row(std::size_t number, Index y, Band& band) const {
     const Link& link = links_[number];
     const Sink sink{output_of(number, y, band), band.passes[number]};
     if (link.filters) return multiply_row(number, y, sink, band);
@@ -132,7 +132,7 @@ class Chain final : public Kernel {
     band.workspace.routines.depthwise_row(row, link.depthwise, sink, {band.picture, y});
   }
 
-  void multiply_row(std::size_t number, Index y, const Sink& sink, Band& band) const {  // NOLINT(misc-no-recursion)
+  void multiply_row(std::size_t number, Index y, const Sink& sink, Band& band) const {
     static constexpr std::array<Index, 1> kOneRun{0};
     const Link& link = links_[number];
     const Index width = link.output[3];

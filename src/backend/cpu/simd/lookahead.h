@@ -37,7 +37,7 @@ class Lookahead {
         next_->first += next_->step;
         if (--next_->count == 0) ++next_;
       }
-      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
     }
     at_ = at;
   }

@@ -78,7 +78,7 @@ void multiply_tile(Product& product, Lookahead& lookahead, const float* const* p
         LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) filters[v] = load(weights + v * kLanes);
         weights += Vectors * kLanes;
         LOBULA_UNROLL for (int pair = 0; pair < Vectors / 2; ++pair, prefetch += prefetch_step)
-            __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+            __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
         LOBULA_UNROLL for (int p = 0; p < Pixels; ++p) {
           const Vector x = splat(pixels[p][k]);
           LOBULA_UNROLL for (int v = 0; v < Vectors; ++v) sums[p][v] = hn::MulAdd(x, filters[v], sums[p][v]);

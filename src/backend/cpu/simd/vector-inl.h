@@ -39,7 +39,7 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to);
 /// Asks for the cache line that is so many floats ahead, which need not exist.
 HWY_INLINE void prefetch(const float* from, Index ahead) {
   const std::intptr_t address = reinterpret_cast<std::intptr_t>(from) + ahead * Index{sizeof(float)};
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 /// Stores the first `count` lanes, or all if there are no more than that.

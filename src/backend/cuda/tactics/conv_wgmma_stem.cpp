@@ -106,8 +106,9 @@ void add_wgmma_stem_tactics(const Job& job, std::vector<Tactic>& tactics) {
     stem.tile_height = height;
     stem.tile_width = width;
     if (stem.rounds() > kMostRounds) continue;
-    const auto cycles = static_cast<double>(
-        ceil_div(height * width, 64) * (stem.steps() + 4) * (stem.columns() / 2 + 16) + stem.rounds() * 40 + 100);
+    const std::int64_t step_cycles = stem.columns() / 2 + 16;
+    const auto cycles =
+        static_cast<double>(ceil_div(height * width, 64) * (stem.steps() + 4) * step_cycles + stem.rounds() * 40 + 100);
     const auto tiles = static_cast<double>(ceil_div(stem.tiles(job.step.outputs[0].shape), job.target.multiprocessors));
     tactics.push_back({fmt::format("wgmma stem {}x{}", height, width),
                        kLaunchMicroseconds + (tiles + 1) * cycles / 1750, [job, stem] { return build(job, stem); }});

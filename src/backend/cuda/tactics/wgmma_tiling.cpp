@@ -40,7 +40,7 @@ std::vector<std::int64_t> widths_for(const Problem& problem) {
     for (const std::int64_t width : {16, 32, 64, 128, 256}) widths.push_back(width);
   }
   std::ranges::sort(widths);
-  widths.erase(std::ranges::unique(widths).begin(), widths.end());
+  widths.erase(std::unique(widths.begin(), widths.end()), widths.end());
   std::erase_if(widths, [&](std::int64_t width) {
     return width > kWidestTile || round_up(filters, width) * 4 > round_up(filters, 16) * 5;
   });
