@@ -48,7 +48,7 @@ struct CpuPlan final : Plan {
       kernels.push_back(prepare(step, preparation));
       scratch_floats = std::max(scratch_floats, round_up(kernels.back()->scratch_floats() + kOverread, kMaxLanes));
       for (const View& input : step.inputs)  // Kernels keep what they need in their own form.
-        if (last_reader[input.buffer] == &step && preparation.is_constant(input))
+        if (last_reader[input.buffer] == &step && is_constant(input, program))
           program.buffers[input.buffer].constant = Tensor();
     }
   }

@@ -50,6 +50,10 @@ class Kernel {
   virtual Index scratch_floats() const { return 0; }
 };
 
+inline bool is_constant(const View& view, const Program& program) {
+  return program.buffers[view.buffer].constant.has_value();
+}
+
 /// What kernels are made from.
 class Preparation {
  public:
@@ -61,7 +65,6 @@ class Preparation {
   int threads() const { return threads_; }
   unsigned tactic_seed() const { return tactic_seed_; }
 
-  bool is_constant(const View& view) const { return program_.buffers[view.buffer].constant.has_value(); }
   /// A constant is copied into the plan.
   Address address(const View& view);
   /// Zeros that live as long as the plan.

@@ -26,7 +26,6 @@ double operations_per_second(const Routines& routines, ThreadPool& pool) {
   constexpr Index kPixels = 24;
   constexpr Index kDepth = 96;
   constexpr int kRepeats = 200;
-  constexpr std::array<Index, 1> kOneRun{0};
   const Index filters = routines.lanes * routines.panel_vectors;
   const Pages weights(kDepth * filters * sizeof(float));
   const Pages results(pool.threads() * kPixels * filters * sizeof(float));

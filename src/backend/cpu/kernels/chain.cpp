@@ -133,7 +133,6 @@ class Chain final : public Kernel {
   }
 
   void multiply_row(std::size_t number, Index y, const Sink& sink, Band& band) const {
-    static constexpr std::array<Index, 1> kOneRun{0};
     const Link& link = links_[number];
     const Index width = link.output[3];
     Patches patches;

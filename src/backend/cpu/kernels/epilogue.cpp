@@ -14,11 +14,10 @@ std::vector<int> residual_inputs(const ops::Conv& conv) {
 }
 
 const ops::Conv* conv_of_constants(const Step& step, const Program& program) {
-  const auto is_constant = [&](int input) { return program.buffers[step.inputs[input].buffer].constant.has_value(); };
   const auto* conv = step.op.as<ops::Conv>();
-  if (conv == nullptr || !is_constant(1) || !is_constant(2)) return nullptr;
+  if (conv == nullptr || !is_constant(step.inputs[1], program) || !is_constant(step.inputs[2], program)) return nullptr;
   for (const ops::EpilogueStep& part : conv->epilogue)
-    if (part.function == Function::PRelu && !is_constant(part.operand)) return nullptr;
+    if (part.function == Function::PRelu && !is_constant(step.inputs[part.operand], program)) return nullptr;
   return conv;
 }
 

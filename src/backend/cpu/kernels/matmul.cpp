@@ -35,7 +35,6 @@ class Matrices {
 /// `left` and `result` have contiguous rows.
 void multiply(const Routines& routines, Index rows, Index depth, const Strided<const float>& left, const Panel& panel,
               const Strided<float>& result) {
-  static constexpr std::array<Index, 1> kOneRun{0};
   const Patches patches{.data = left.data,
                         .count = rows,
                         .columns = rows,

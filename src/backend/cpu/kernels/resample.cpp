@@ -64,7 +64,8 @@ class Resample final : public Kernel {
 
 std::unique_ptr<Kernel> make_resample(const Step& step, Preparation& preparation) {
   const auto* op = step.op.as<ops::Resample>();
-  if (op == nullptr || !preparation.is_constant(step.inputs[1]) || !preparation.is_constant(step.inputs[2]))
+  if (op == nullptr || !is_constant(step.inputs[1], preparation.program()) ||
+      !is_constant(step.inputs[2], preparation.program()))
     return nullptr;
   const Tensor positions = preparation.program().constant(step.inputs[1]);
   const auto is_inside = [&](std::int32_t position) {

@@ -88,6 +88,9 @@ struct Patches {
   Index run_length = 0;
 };
 
+/// The runs of a patch whose elements are all consecutive.
+inline constexpr std::array<Index, 1> kOneRun{0};
+
 /// The weights of up to Routines::panel_vectors vectors of filters, as [depth][filters, in whole vectors].
 struct Panel {
   const float* weights = nullptr;

@@ -162,7 +162,6 @@ void transform_inputs(const WinogradTiles& tiles, const Pictures& input) {
 
 template <class Scheme>
 void multiply_points(const WinogradTiles& tiles, const Panel& panel, Lookahead& lookahead) {
-  static constexpr std::array<Index, 1> kOneRun{0};
   constexpr Index kPoints = Scheme::kPoints;
   constexpr Index kWeightPoints = Scheme::kWeightPoints;
   const Tiling tiling(tiles.count, panel.filters);
