@@ -5,6 +5,7 @@ option(LOBULA_TESTS "Build the tests" OFF)
 option(LOBULA_INSTALL "Build the shared library, and have install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOBULA_PYTHON "Build the Python package" OFF)
 option(LOBULA_SERVE "Build the server" OFF)
+option(LOBULA_STREAM "Build the video pipeline" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -55,6 +56,10 @@ endif()
 
 if(LOBULA_SERVE)
   add_subdirectory(src/serve)
+endif()
+
+if(LOBULA_STREAM)
+  add_subdirectory(src/stream)
 endif()
 
 if(LOBULA_PYTHON)

@@ -1,0 +1,14 @@
+# lobula-stream. Of the library it sees only the public headers.
+pkg_check_modules(GSTREAMER REQUIRED IMPORTED_TARGET gstreamer-1.0>=1.14 gstreamer-app-1.0 gstreamer-video-1.0
+                  gstreamer-rtsp-server-1.0)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# All but main(), so that tests can link its parts.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(lobula_stream_parts STATIC ${sources})
+target_include_directories(lobula_stream_parts PUBLIC ..)
+target_link_libraries(lobula_stream_parts PUBLIC lobula fmt::fmt Threads::Threads)
+target_link_libraries(lobula_stream_parts PRIVATE lobula_json nlohmann_json::nlohmann_json PkgConfig::GSTREAMER
+                                                  ${CMAKE_DL_LIBS})

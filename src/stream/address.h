@@ -1,0 +1,18 @@
+// What a source's address says.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace lobula::stream {
+
+enum class SourceKind : std::uint8_t { File, Rtsp, Http, V4l2, Argus, Description };
+
+/// Throws InputError for an empty address, and for a scheme that is not read.
+SourceKind kind_of(std::string_view address);
+
+/// The address, or any text that quotes one, with each password and token replaced by "***".
+std::string without_password(std::string_view text);
+
+}  // namespace lobula::stream
