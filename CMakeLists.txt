@@ -54,6 +54,10 @@ if(LOBULA_INSTALL)
   include(cmake/install.cmake)
 endif()
 
+if(LOBULA_SERVE OR LOBULA_STREAM OR LOBULA_HUB)
+  add_subdirectory(src/service)
+endif()
+
 if(LOBULA_SERVE)
   add_subdirectory(src/serve)
 endif()

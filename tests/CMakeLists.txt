@@ -22,7 +22,7 @@ function(lobula_add_tests program)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(support|mock_driver)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(support|mock_driver|service)/[^/]*$")
 lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
@@ -32,6 +32,11 @@ set_target_properties(lobula_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 lobula_add_tests(lobula_driver_tests mock_driver/driver_test.cpp)
 add_dependencies(lobula_tests lobula_mock_driver) # Some tests run the command on it.
 target_link_libraries(lobula_driver_tests PRIVATE lobula_mock_driver)
+
+if(TARGET lobula_service)
+  lobula_add_tests(lobula_service_tests service/http_test.cpp)
+  target_link_libraries(lobula_service_tests PRIVATE lobula_service)
+endif()
 
 # The test below builds the examples. This target only tells clang-tidy how.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.cpp)

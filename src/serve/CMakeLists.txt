@@ -1,8 +1,5 @@
 # lobula-serve. Of the library it sees only the public headers, and it shares the command's JSON.
-find_package(Boost 1.74 REQUIRED)
-find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
-find_package(ZLIB REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 find_path(RAPIDJSON_FOLDER rapidjson/reader.h REQUIRED DOC "RapidJSON's headers, from the package rapidjson-dev")
 
@@ -33,8 +30,8 @@ add_executable(lobula_serve ${sources})
 set_target_properties(lobula_serve PROPERTIES OUTPUT_NAME lobula-serve)
 target_include_directories(lobula_serve PRIVATE ..)
 target_include_directories(lobula_serve SYSTEM PRIVATE ${RAPIDJSON_FOLDER})
-target_link_libraries(lobula_serve PRIVATE lobula lobula_json lobula_serve_schemas fmt::fmt Threads::Threads Boost::boost
-                                           OpenSSL::SSL PkgConfig::GRPC ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(lobula_serve PRIVATE lobula lobula_json lobula_service lobula_serve_schemas PkgConfig::GRPC
+                                           ${CMAKE_DL_LIBS})
 
 # No request's time goes into these, and optimising them only slows the build.
 set_source_files_properties(

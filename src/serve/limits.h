@@ -4,16 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "service/limits.h"
+
 namespace lobula::serve::limits {
 
-constexpr std::size_t kHeaderBytes = 16 << 10;
+using service::limits::kHeaderBytes;
+using service::limits::kIdleSeconds;
+
 constexpr std::size_t kControlBodyBytes = 1 << 20;  // Of any request but an inference, and of a config.pbtxt.
 constexpr std::size_t kJsonDepth = 32;
 constexpr std::size_t kJsonValues = 100'000;  // Besides the elements of tensors.
 constexpr std::size_t kAxes = 12;
-constexpr std::size_t kSlowestBytesPerSecond = 16 << 10;
-constexpr std::size_t kSlowestMessageRate = 1 << 20;  // Likewise on gRPC, where only a whole message shows progress.
-constexpr int kIdleSeconds = 120;
+constexpr std::size_t kSlowestMessageRate = 1 << 20;               // Bytes a second on gRPC, judged by whole messages.
 constexpr std::int64_t kLongestWaitMicroseconds = 86'400'000'000;  // A longer timeout or delay is cut to this day.
 constexpr std::size_t kStreamRequests = 128;  // That one gRPC stream has in flight. Reading waits past that.
 constexpr std::size_t kRegions = 1024;

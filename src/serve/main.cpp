@@ -1,41 +1,30 @@
 // lobula-serve, which `lobula serve` starts.
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <future>
 
 #include "lobula/machine.h"
 #include "serve/grpc/server.h"
 #include "serve/http/routes.h"
 #include "serve/models/placement.h"
+#include "service/process.h"
 
 namespace lobula::serve {
 namespace {
 
-constexpr int kSuccess = 0;
-constexpr int kFailure = 1;
-constexpr int kWrongUsage = 2;
 constexpr unsigned kMostHttpThreads = 8;
 
-/// Before any thread starts, so that they reach only sigwait().
-sigset_t block_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  return signals;
-}
-
-/// The usual soft limit of 1024 is below the limits on connections and regions.
-void allow_more_descriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+http::ServerOptions listening_at(const Endpoint& endpoint, std::string_view flag, unsigned threads,
+                                 const Options& options) {
+  return {.endpoint = endpoint,
+          .endpoint_settings = fmt::format("--host or {}", flag),
+          .threads = threads,
+          .max_connections = options.max_connections,
+          .connections_advice = ", or raise --max-connections",
+          .advised_body_limit = options.max_body_bytes,
+          .body_advice = "; send less at once, or raise --max-body-bytes",
+          .client_timeout = options.client_timeout};
 }
 
 struct Servers {
@@ -45,10 +34,12 @@ struct Servers {
     const unsigned threads =
         options.http_threads > 0 ? options.http_threads : std::clamp(usable_cores() / 2, 1U, kMostHttpThreads);
     if (options.http.enabled)
-      http.emplace(options.http, "--http-port", options, threads, budget, http::inference_routes(service));
+      http.emplace(listening_at(options.http, "--http-port", threads, options), budget,
+                   http::inference_routes(service));
     if (options.grpc.enabled) grpc.emplace(service);
     if (options.metrics.enabled)
-      metrics.emplace(options.metrics, "--metrics-port", options, 1, budget, http::metrics_route(service));
+      metrics.emplace(listening_at(options.metrics, "--metrics-port", 1, options), budget,
+                      http::metrics_route(service));
     if (http) log(Level::Info, fmt::format("HTTP is at {}/", http->url()));
     if (grpc) log(Level::Info, fmt::format("gRPC is at {}", grpc->address()));
     if (metrics) log(Level::Info, fmt::format("Metrics are at {}/metrics", metrics->url()));

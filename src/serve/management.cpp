@@ -4,7 +4,7 @@
 
 #include "lobula/machine.h"
 #include "serve/management.pb.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -1,8 +1,8 @@
 // Every call but inference, for both protocols. A call goes by its gRPC name, such as "ModelConfig".
 #pragma once
 
+#include "serve/json.h"
 #include "serve/service.h"
-#include "serve/support/json.h"
 
 namespace lobula::serve {
 

@@ -1,17 +1,14 @@
 #include "serve/options.h"
 
-#include <arpa/inet.h>
 #include <getopt.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 
 #include "lobula/machine.h"
 #include "serve/limits.h"
 #include "serve/models/settings.h"
-#include "serve/support/failure.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {
@@ -192,15 +189,6 @@ void print_help(const std::vector<Flag>& flags) {
   }
 }
 
-std::string read_token(const std::string& file) {
-  const char* variable = std::getenv("LOBULA_TOKEN");
-  if (file.empty() && variable == nullptr) return "";
-  std::string token(trimmed(file.empty() ? variable : read_text(file, limits::kHeaderBytes)));
-  if (token.empty() || std::ranges::any_of(token, [](char c) { return c <= ' ' || c > '~'; }))
-    reject("{} must hold one word of ASCII, the token", file.empty() ? "LOBULA_TOKEN" : file);
-  return token;
-}
-
 void apply_tls(Options& options, const Pending& pending) {
   if (pending.certificate.empty() != pending.key.empty()) reject("--tls-cert and --tls-key need each other");
   options.http.certificate = pending.certificate;
@@ -217,15 +205,6 @@ void apply_tls(Options& options, const Pending& pending) {
     reject("--grpc-use-ssl needs --grpc-server-cert and --grpc-server-key");
   if (pending.grpc_mutual && pending.grpc_roots.empty()) reject("--grpc-use-ssl-mutual needs --grpc-root-cert");
   if (pending.grpc_mutual) options.grpc_client_roots = pending.grpc_roots;
-}
-
-std::string checked_address(std::string address) {
-  if (address == "localhost") return "127.0.0.1";
-  if (address.starts_with('[') && address.ends_with(']')) address = address.substr(1, address.size() - 2);
-  in6_addr binary{};
-  if (inet_pton(AF_INET, address.c_str(), &binary) != 1 && inet_pton(AF_INET6, address.c_str(), &binary) != 1)
-    reject("'{}' is not an IP address; give one such as 127.0.0.1, or 0.0.0.0 for all", address);
-  return address;
 }
 
 void complete(Options& options, const Pending& pending) {

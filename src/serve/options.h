@@ -8,21 +8,9 @@
 #include <vector>
 
 #include "lobula/options.h"
-#include "serve/support/log.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
-
-struct Endpoint {
-  int port = 0;  ///< 0 for any that is free.
-  bool enabled = true;
-  std::string address;
-  std::filesystem::path certificate;  ///< With `key`, this turns TLS on. Both are PEM files.
-  std::filesystem::path key;
-
-  std::string with_port(int number) const {
-    return (address.find(':') == std::string::npos ? address : '[' + address + ']') + ':' + std::to_string(number);
-  }
-};
 
 enum class Control : std::uint8_t { None, Poll, Explicit };
 

@@ -12,8 +12,7 @@ struct Service {
   bool is_live() const { return !resources.device_failed; }
   bool is_ready() const { return !draining && repository.is_ready(); }
 
-  /// Whether the value of an Authorization header lets a client in. The time taken tells nothing of the token.
-  bool admits(std::string_view authorization) const;
+  bool admits(std::string_view authorization) const { return service::admits(options.token, authorization); }
 
   const Options& options;
   Resources resources;
@@ -21,7 +20,5 @@ struct Service {
   Workers loaders{4};  ///< For calls that load and unload, which may take minutes.
   std::atomic<bool> draining = false;
 };
-
-constexpr std::string_view kNeedsToken = "this server needs its token; send the header 'Authorization: Bearer TOKEN'";
 
 }  // namespace lobula::serve

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "serve/grpc/inference.pb.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve::rpc {
 namespace {

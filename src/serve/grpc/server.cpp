@@ -11,7 +11,7 @@
 #include "serve/grpc/inference.h"
 #include "serve/limits.h"
 #include "serve/management.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve::rpc {
 namespace {

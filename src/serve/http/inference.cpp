@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "serve/support/json.h"
-#include "serve/support/text.h"
+#include "serve/json.h"
+#include "serve/shared.h"
 
 namespace lobula::serve::http {
 namespace {

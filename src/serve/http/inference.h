@@ -1,7 +1,7 @@
 // Inferences as HTTP carries them: JSON, with or without binary tensors after it, or a picture file.
 #pragma once
 
-#include "serve/http/message.h"
+#include "serve/http/shared.h"
 #include "serve/models/repository.h"
 
 namespace lobula::serve::http {

@@ -9,7 +9,7 @@
 #include "serve/limits.h"
 #include "serve/management.h"
 #include "serve/metrics.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve::http {
 namespace {
@@ -184,12 +184,6 @@ constexpr std::array kRoutes = std::to_array<Route>({
     {"GET", "", page, "", true},
 });
 
-/// Without the query, or a last slash.
-std::string_view path_of(const Request& request) {
-  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
-  return path.ends_with('/') ? path.substr(0, path.size() - 1) : path;
-}
-
 std::string_view take_segment(std::string_view& path) {
   const std::string_view segment = path.substr(0, path.find('/'));
   path.remove_prefix(segment.size());
@@ -227,10 +221,7 @@ std::size_t screen(const Service& service, const Request& request) {
   const Route* route = find_route(request).route;
   if ((route == nullptr || !route->open) && !service.admits(request.header("authorization")))
     refuse(Code::Unauthorised, "{}", kNeedsToken);
-  // A browser would otherwise let any page that it shows post to a server on its own machine.
-  if (const std::string_view site = request.header("sec-fetch-site");
-      request.method != "GET" && (site == "cross-site" || site == "same-site"))
-    refuse(Code::Forbidden, "a page of another origin may not post here; serve both through one proxy");
+  refuse_other_origins(request);
   const bool infers = route != nullptr && (route->handle == infer<false> || route->handle == infer<true>);
   return infers ? service.options.max_body_bytes : limits::kControlBodyBytes;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "serve/http/server.h"
+#include "serve/http/shared.h"
 #include "serve/service.h"
 
 namespace lobula::serve::http {

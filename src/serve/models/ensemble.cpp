@@ -5,7 +5,7 @@
 
 #include "serve/limits.h"
 #include "serve/models/ports.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

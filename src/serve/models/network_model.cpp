@@ -8,8 +8,7 @@
 #include "serve/models/network_signature.h"
 #include "serve/models/placement.h"
 #include "serve/models/ports.h"
-#include "serve/support/log.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

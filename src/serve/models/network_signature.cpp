@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "serve/models/ports.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -4,8 +4,7 @@
 
 #include "lobula/machine.h"
 #include "serve/limits.h"
-#include "serve/support/failure.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "serve/support/failure.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "serve/limits.h"
-#include "serve/support/failure.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -6,8 +6,7 @@
 #include "serve/limits.h"
 #include "serve/models/ensemble.h"
 #include "serve/models/network_model.h"
-#include "serve/support/log.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

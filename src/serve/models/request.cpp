@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "serve/limits.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -7,15 +7,17 @@
 #include "serve/models/request.h"
 #include "serve/models/settings.h"
 #include "serve/options.h"
-#include "serve/support/budget.h"
-#include "serve/support/workers.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 
 /// What all models share.
 struct Resources {
   explicit Resources(const Options& given)
-      : options(given), budget(given.max_request_memory), regions(given.shared_memory), workers(usable_cores()) {}
+      : options(given),
+        budget(given.max_request_memory, ", or raise --max-request-memory"),
+        regions(given.shared_memory),
+        workers(usable_cores()) {}
 
   const Options& options;
   Budget budget;

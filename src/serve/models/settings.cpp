@@ -11,8 +11,7 @@
 
 #include "serve/limits.h"
 #include "serve/models/config.pb.h"
-#include "serve/support/failure.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "serve/support/failure.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "serve/support/failure.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 

@@ -4,18 +4,20 @@
 #include <cstddef>
 #include <utility>
 
-#include "serve/support/failure.h"
+#include "service/failure.h"
 
-namespace lobula::serve {
+namespace lobula::service {
 
 /// The memory that all requests together may hold, as bodies and as decoded pictures.
 class Budget {
  public:
-  explicit Budget(std::size_t bytes) : limit_(bytes) {}
+  /// `advice` ends the refusal, as in ", or raise --flag".
+  explicit Budget(std::size_t bytes, std::string advice = "") : limit_(bytes), advice_(std::move(advice)) {}
 
  private:
   friend class Lease;
   std::size_t limit_;
+  std::string advice_;
   std::atomic<std::size_t> used_ = 0;
 };
 
@@ -30,8 +32,8 @@ class Lease {
   void grow(std::size_t bytes) {
     if ((budget_->used_ += bytes) > budget_->limit_) {
       budget_->used_ -= bytes;
-      refuse(Code::Unavailable,
-             "requests hold the server's limit of {} bytes; try again, or raise --max-request-memory", budget_->limit_);
+      refuse(Code::Unavailable, "requests hold the server's limit of {} bytes; try again{}", budget_->limit_,
+             budget_->advice_);
     }
     bytes_ += bytes;
   }
@@ -41,4 +43,4 @@ class Lease {
   std::size_t bytes_ = 0;
 };
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

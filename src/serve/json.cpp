@@ -1,4 +1,4 @@
-#include "serve/support/json.h"
+#include "serve/json.h"
 
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
@@ -7,7 +7,7 @@
 #include <array>
 
 #include "serve/limits.h"
-#include "serve/support/text.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {

@@ -1,5 +1,5 @@
 // The only file that includes Asio and Beast.
-#include "serve/http/server.h"
+#include "service/http/server.h"
 
 // clang-format off: Boost 1.74 uses <utility> without including it.
 #include <utility>
@@ -15,10 +15,11 @@
 #include <deque>
 #include <thread>
 
-#include "serve/limits.h"
-#include "serve/support/text.h"
+#include "service/limits.h"
+#include "service/log.h"
+#include "service/text.h"
 
-namespace lobula::serve::http {
+namespace lobula::service::http {
 namespace {
 
 namespace asio = boost::asio;
@@ -34,12 +35,18 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Execut
 constexpr std::size_t kReadBytes = 64 << 10;
 /// A connection past the limit is told so, unless this many others are being told already.
 constexpr std::size_t kRefusalsAtOnce = 64;
+/// The kernel would otherwise hold megabytes for a slow viewer, who would see them seconds late.
+constexpr int kEndlessSendBytes = 256 << 10;
 
 std::string_view view(beast::string_view text) { return {text.data(), text.size()}; }
 
+std::string_view without_token(std::string_view target) {
+  return target.substr(0, std::min(target.find("?token="), target.find("&token=")));
+}
+
 /// What a server's connections share.
 struct Shared {
-  const Options& options;
+  const ServerOptions options;
   Budget& budget;
   Handler handler;
   std::optional<asio::ssl::context> tls;
@@ -77,9 +84,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void greet() {
     if (!over_limit_) return read();
-    refuse_and_close({Code::Unavailable, fmt::format("the server has its limit of {} connections; try again, or raise "
-                                                     "--max-connections",
-                                                     shared_.options.max_connections)});
+    refuse_and_close(
+        {Code::Unavailable, fmt::format("the server has its limit of {} connections; try again{}",
+                                        shared_.options.max_connections, shared_.options.connections_advice)});
   }
 
   void set_busy(bool busy) {
@@ -100,6 +107,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     timer_.async_wait([weak = weak_from_this()](ErrorCode error) {
       const auto self = weak.lock();
       if (error || !self) return;
+      if (self->endless_ && self->shared_.draining) self->close();
       if (self->phase_ != Phase::Handling && Clock::now() > self->deadline_) self->time_out();
       self->watch();
     });
@@ -123,7 +131,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void on_read(ErrorCode error, std::size_t bytes) {
-    if (phase_ == Phase::Lingering) return error ? close() : read();
+    if (phase_ == Phase::Lingering || endless_) return error ? close() : read();
     if (too_slow_)
       return refuse_and_close(
           {Code::TooSlow,
@@ -193,7 +201,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void check_size(std::uint64_t bytes) const {
     if (bytes > body_limit_)
       refuse(Code::TooLarge, "the body is over the limit of {} bytes{}", body_limit_,
-             body_limit_ == shared_.options.max_body_bytes ? "; send less at once, or raise --max-body-bytes" : "");
+             body_limit_ == shared_.options.advised_body_limit ? shared_.options.body_advice : "");
   }
 
   bool begin_body() {
@@ -225,14 +233,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void respond(Response response) {
     response_ = std::move(response);
-    keep_alive_ &= !shared_.draining;
-    std::size_t size = response_.body.size();
-    for (const auto part : response_.tail) size += part.size();
+    std::optional<std::uint64_t> size = response_.body.size();
+    for (const auto part : response_.tail) *size += part.size();
+    if (response_.source) size = response_.source->size();
+    if (head_only_) response_.source.reset();
+    unsent_ = size.value_or(0);
+    keep_alive_ &= size && !shared_.draining;
     head_ = fmt::format(
-        "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nX-Content-Type-Options: nosniff\r\n"
+        "HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}X-Content-Type-Options: nosniff\r\n"
         "Connection: {}\r\n",
-        response_.status, view(obsolete_reason(beast::http::int_to_status(response_.status))), response_.type, size,
-        keep_alive_ ? "keep-alive" : "close");
+        response_.status, view(obsolete_reason(beast::http::int_to_status(response_.status))), response_.type,
+        size ? fmt::format("Content-Length: {}\r\n", *size) : "", keep_alive_ ? "keep-alive" : "close");
     for (const auto& [name, value] : response_.headers) head_ += fmt::format("{}: {}\r\n", name, value);
     head_ += "\r\n";
     parts_.emplace_back(head_.data(), head_.size());
@@ -241,9 +252,40 @@ class Connection : public std::enable_shared_from_this<Connection> {
       for (const auto part : response_.tail) parts_.emplace_back(part.data(), part.size());
     }
     if (request_ && is_logged(Level::Request))
-      log(Level::Request, fmt::format("{} {} {}", request_->method, request_->target, response_.status));
+      log(Level::Request, fmt::format("{} {} {}", request_->method, without_token(request_->target), response_.status));
     phase_ = Phase::Writing;
     too_slow_ = false;
+    allow(shared_.options.client_timeout);
+    if (response_.source && !size) begin_endless_body();
+    write();
+  }
+
+  /// The read keeps the connection alive between pieces, and learns when the client leaves.
+  void begin_endless_body() {
+    endless_ = true;
+    set_busy(false);
+    ErrorCode ignored;
+    socket_.set_option(Socket::send_buffer_size(kEndlessSendBytes), ignored);
+    read();
+  }
+
+  void ask_for_piece() {
+    phase_ = Phase::Handling;
+    piece_.reset();
+    if (!endless_) return response_.source->next([this](BodySource::Piece piece) { send_piece(std::move(piece)); });
+    response_.source->next([loop = socket_.get_executor(), weak = weak_from_this()](BodySource::Piece piece) {
+      asio::post(loop, [weak, piece = std::move(piece)] {
+        if (const auto self = weak.lock()) self->send_piece(piece);
+      });
+    });
+  }
+
+  void send_piece(BodySource::Piece piece) {
+    if (!piece) return close();  // Short of a stated size, this tells the client that the body is cut off.
+    piece_ = std::move(piece);
+    unsent_ -= std::min<std::uint64_t>(unsent_, piece_->size());
+    parts_.emplace_back(piece_->data(), piece_->size());
+    phase_ = Phase::Writing;
     allow(shared_.options.client_timeout);
     write();
   }
@@ -268,6 +310,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       phase_ = Phase::Body;
       return advance();
     }
+    if (response_.source && (endless_ || unsent_ > 0)) return ask_for_piece();
+    piece_.reset();
     std::exchange(response_, {});  // Assignment would keep the body's memory.
     request_.reset();
     set_busy(false);
@@ -299,6 +343,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool too_slow_ = false;
   bool keep_alive_ = false;
   bool head_only_ = false;
+  bool endless_ = false;
 
   beast::flat_buffer buffer_;
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
@@ -306,6 +351,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::size_t body_limit_ = 0;
   std::shared_ptr<Request> request_;
   Response response_;
+  BodySource::Piece piece_;
+  std::uint64_t unsent_ = 0;  ///< Bytes that the response's source has yet to deliver.
   std::string head_;
   std::vector<asio::const_buffer> parts_;
 };
@@ -324,7 +371,7 @@ asio::ssl::context open_tls(const Endpoint& endpoint) {
 }  // namespace
 
 struct Server::State {
-  State(const Options& options, Budget& budget, Handler handler) : shared{options, budget, std::move(handler)} {}
+  State(const ServerOptions& options, Budget& budget, Handler handler) : shared{options, budget, std::move(handler)} {}
 
   void accept() {
     acceptor->async_accept(next_loop(), [this](ErrorCode error, Socket socket) {
@@ -352,26 +399,28 @@ struct Server::State {
 
   Shared shared;
   std::string url;
+  int port = 0;
   std::deque<asio::io_context> loops;
   std::optional<asio::basic_socket_acceptor<Tcp, Executor>> acceptor;
   std::size_t accepted = 0;
   std::vector<std::jthread> threads;
 };
 
-Server::Server(const Endpoint& endpoint, std::string_view flag, const Options& options, unsigned threads,
-               Budget& budget, Handler handler)
+Server::Server(const ServerOptions& options, Budget& budget, Handler handler)
     : state_(std::make_unique<State>(options, budget, std::move(handler))) {
   State& state = *state_;
+  const Endpoint& endpoint = options.endpoint;
   if (!endpoint.certificate.empty()) state.shared.tls.emplace(open_tls(endpoint));
-  while (state.loops.size() < threads) state.loops.emplace_back(1);
+  while (state.loops.size() < options.threads) state.loops.emplace_back(1);
   try {
     const Tcp::endpoint address(asio::ip::make_address(endpoint.address), endpoint.port);
     state.acceptor.emplace(state.loops[0].get_executor(), address);
   } catch (const boost::system::system_error& error) {
-    reject("cannot listen on {}: {}; choose another --host or {}", endpoint.with_port(endpoint.port),
-           error.code().message(), flag);
+    reject("cannot listen on {}: {}; choose another {}", endpoint.with_port(endpoint.port), error.code().message(),
+           options.endpoint_settings);
   }
-  state.url = (state.shared.tls ? "https://" : "http://") + endpoint.with_port(state.acceptor->local_endpoint().port());
+  state.port = state.acceptor->local_endpoint().port();
+  state.url = (state.shared.tls ? "https://" : "http://") + endpoint.with_port(state.port);
   state.accept();
   for (asio::io_context& loop : state.loops)
     state.threads.emplace_back([&loop] {
@@ -386,6 +435,8 @@ Server::~Server() {
 
 const std::string& Server::url() const { return state_->url; }
 
+int Server::port() const { return state_->port; }
+
 bool Server::drain(Clock::time_point deadline) {
   constexpr auto kQuiet = 200ms;  // For requests that are on their way to an open connection.
   state_->shared.draining = true;
@@ -397,4 +448,4 @@ bool Server::drain(Clock::time_point deadline) {
   return state_->shared.busy == 0;
 }
 
-}  // namespace lobula::serve::http
+}  // namespace lobula::service::http

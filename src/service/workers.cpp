@@ -1,8 +1,8 @@
-#include "serve/support/workers.h"
+#include "service/workers.h"
 
 #include <sched.h>
 
-namespace lobula::serve {
+namespace lobula::service {
 
 Workers::Workers(unsigned threads) {
   while (threads_.size() < threads) threads_.emplace_back([this] { work(); });
@@ -38,4 +38,4 @@ unsigned usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
 }
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

@@ -7,7 +7,7 @@
 
 #include "lobula/error.h"
 
-namespace lobula::serve {
+namespace lobula::service {
 
 /// Why a request fails. Each protocol has its own number for each.
 enum class Code : std::uint8_t {
@@ -67,4 +67,4 @@ inline Failure current_failure() {
   }
 }
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

@@ -1,12 +1,12 @@
-#include "serve/support/text.h"
+#include "service/text.h"
 
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
 
-#include "serve/support/failure.h"
+#include "service/failure.h"
 
-namespace lobula::serve {
+namespace lobula::service {
 namespace {
 
 /// The bytes of the character that the text begins with, or 0 if they are not UTF-8.
@@ -128,4 +128,4 @@ std::string read_text(const std::filesystem::path& path, std::size_t limit) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

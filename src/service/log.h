@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace lobula::serve {
+namespace lobula::service {
 
 enum class Level : std::uint8_t { Request, Info, Warning, Error };
 
@@ -22,4 +22,4 @@ void configure_log(const LogOptions& options);
 bool is_logged(Level level);
 void log(Level level, std::string_view line);
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

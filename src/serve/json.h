@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "serve/support/budget.h"
+#include "serve/shared.h"
 
 namespace lobula::serve {
 

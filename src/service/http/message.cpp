@@ -1,13 +1,15 @@
-#include "serve/http/message.h"
+#include "service/http/message.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 
-#include "serve/support/text.h"
+#include "service/access.h"
+#include "service/text.h"
 
-namespace lobula::serve::http {
+namespace lobula::service::http {
 namespace {
 
 constexpr std::size_t kChunkBytes = 64 << 10;
@@ -72,6 +74,36 @@ Response error_response(const Failure& failure) {
   return response;
 }
 
+std::string_view path_of(const Request& request) {
+  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
+  return path.ends_with('/') ? path.substr(0, path.size() - 1) : path;
+}
+
+std::optional<std::string> query_value(const Request& request, std::string_view name) {
+  const std::size_t mark = request.target.find('?');
+  if (mark == std::string::npos) return std::nullopt;
+  for (const std::string_view parameter : split(std::string_view(request.target).substr(mark + 1), '&')) {
+    if (parameter.substr(0, parameter.find('=')) != name) continue;
+    std::string value(parameter.substr(std::min(name.size() + 1, parameter.size())));
+    std::ranges::replace(value, '+', ' ');
+    return percent_decoded(value);
+  }
+  return std::nullopt;
+}
+
+void require_token(const Request& request, std::string_view token) {
+  if (admits(token, request.header("authorization"))) return;
+  std::string given = query_value(request, "token").value_or("");
+  std::ranges::replace(given, ' ', '+');  // A token has no spaces, and one in base64 is often pasted as it is.
+  if (!is_token(token, given)) refuse(Code::Unauthorised, "{}, or add ?token=TOKEN to the address", kNeedsToken);
+}
+
+void refuse_other_origins(const Request& request) {
+  if (const std::string_view site = request.header("sec-fetch-site");
+      request.method != "GET" && (site == "cross-site" || site == "same-site"))
+    refuse(Code::Forbidden, "a page of another origin may not post here; serve both through one proxy");
+}
+
 void decompress(Request& request, std::size_t limit) {
   const std::string encoding = lower_case(request.header("content-encoding"));
   if (encoding.empty() || encoding == "identity") return;
@@ -118,4 +150,4 @@ void compress(Response& response, std::string_view accepted) {
   response.headers.emplace_back("Content-Encoding", encoding);
 }
 
-}  // namespace lobula::serve::http
+}  // namespace lobula::service::http

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace lobula::serve {
+namespace lobula::service {
 
 /// Threads that take tasks in the order of posting. A task must not throw. Destruction waits for all of them.
 class Workers {
@@ -37,4 +37,4 @@ class Workers {
 /// The cores that this process may use.
 unsigned usable_cores();
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

@@ -1,4 +1,4 @@
-#include "serve/support/log.h"
+#include "service/log.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,9 @@
 #include <ctime>
 #include <system_error>
 
-#include "serve/support/failure.h"
+#include "service/failure.h"
 
-namespace lobula::serve {
+namespace lobula::service {
 namespace {
 
 std::array shown{false, true, true, true};
@@ -43,4 +43,4 @@ void log(Level level, std::string_view line) {
   std::fflush(stream);
 }
 
-}  // namespace lobula::serve
+}  // namespace lobula::service

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace lobula::serve {
+namespace lobula::service {
 
 /// Nothing unless all of the text is one number that the type holds.
 template <class Number>
@@ -44,4 +44,4 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
 }
 inline std::span<const std::byte> as_bytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 
-}  // namespace lobula::serve
+}  // namespace lobula::service
