@@ -7,7 +7,7 @@ readonly CORE_PACKAGES=(
   g++ cmake ninja-build pkg-config
   libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libyaml-cpp-dev
   libprotobuf-dev protobuf-compiler libonnx-dev
-  libhwy-dev
+  libhwy-dev libeigen3-dev
   libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev fonts-dejavu-core
   libcurl4-openssl-dev ca-certificates
 )

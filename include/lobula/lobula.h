@@ -19,4 +19,5 @@
 #include "lobula/progress.h"
 #include "lobula/results.h"
 #include "lobula/tensor.h"
+#include "lobula/track.h"
 #include "lobula/verify.h"

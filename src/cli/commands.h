@@ -9,6 +9,7 @@
 #include "lobula/build.h"
 #include "lobula/evaluate.h"
 #include "lobula/model.h"
+#include "lobula/track.h"
 
 namespace lobula::cli {
 
@@ -41,6 +42,10 @@ struct Request {
   std::filesystem::path results;
   bool per_class = false;
   bool multi_label = false;
+
+  std::filesystem::path detections;
+  TrackerOptions tracker;
+  double frame_rate = 30;
 };
 
 /// The files, and the pictures in the folders. Throws at the first that is missing.
@@ -53,6 +58,7 @@ int bench(const Request& request);
 int inspect(const Request& request);
 int verify(const Request& request);
 int eval(const Request& request);
+int track(const Request& request);
 int trtexec(std::span<const std::string> arguments);
 int doctor();
 /// Becomes the server, which is a program of its own. `arguments` starts with the command's name, and ends with null.

@@ -218,6 +218,22 @@ void add_eval_options(CLI::App& command, Request& request) {
       ->excludes("--results");
 }
 
+void add_track_options(CLI::App& command, Request& request) {
+  TrackerOptions& options = request.tracker;
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    command.add_option(name, value, fmt::format("{} (default {})", help, value))->type_name("X");
+  };
+  add_path(command, "DETECTIONS", "", request.detections, "Lines of frame,id,left,top,width,height,score")->required();
+  add_path(command, "-o,--output", "FILE", request.out, "Write the tracks here, and not to standard output");
+  add("--fps", request.frame_rate, "The video's frames a second");
+  add("--high-score", options.high_score, "A detection needs this to start a track");
+  add("--low-score", options.low_score, "A detection needs this to continue a track");
+  add("--min-iou", options.min_iou, "The least overlap of a detection with its track");
+  add("--confirm-hits", options.confirm_hits, "Detections, less misses, before a track gets an id");
+  add("--coast-seconds", options.coast_seconds, "How long a track that is not detected is still written");
+  add("--lost-seconds", options.lost_seconds, "How long it may be found again");
+}
+
 void check_eval(const Request& request) {
   validate(request.eval);
   if (request.results.empty() && (request.model.empty() || request.eval.images.empty()))
@@ -258,6 +274,8 @@ void check(const Request& request, bool needs_input) {
   validate(request.thresholds);
   validate(request.benchmark);
   validate(request.build);
+  validate(request.tracker);
+  if (!(request.frame_rate > 0)) throw InputError("--fps takes a number above 0, such as 25");
   validate(VerifyOptions{.tolerance = request.tolerance});
   std::ranges::for_each(request.inputs, refuse_as_picture);
   if (needs_input && request.inputs.empty() && request.tensors.empty())
@@ -282,6 +300,7 @@ int run_command_line(int argc, char** argv) {
   CLI::App& verifying =
       *app.add_subcommand("verify", "Compare a device and precision with the reference, layer by layer");
   CLI::App& scoring = *app.add_subcommand("eval", "Measure COCO mAP on labelled pictures");
+  CLI::App& tracking = *app.add_subcommand("track", "Turn detections into tracks, both as MOTChallenge text");
   app.add_subcommand("trtexec", "Build and time a model by the command lines of TensorRT's trtexec");
   app.add_subcommand("serve", "Serve a folder of models to Triton's clients, and to any that can post a picture");
   const CLI::App& survey = *app.add_subcommand("doctor", "Say what this machine offers, and what it lacks");
@@ -293,6 +312,7 @@ int run_command_line(int argc, char** argv) {
   inspection.add_flag("--yaml", request.yaml, "Print only a YAML description, to save and edit")->excludes("--json");
   add_verify_options(verifying, request);
   add_eval_options(scoring, request);
+  add_track_options(tracking, request);
 
   try {
     if (argc > 1 && argv[1][0] != '-' &&
@@ -325,6 +345,7 @@ int run_command_line(int argc, char** argv) {
   if (inspection.parsed()) return inspect(request);
   if (verifying.parsed()) return verify(request);
   if (scoring.parsed()) return eval(request);
+  if (tracking.parsed()) return track(request);
   if (survey.parsed()) return doctor();
   note(app.help());
   return kWrongUsage;

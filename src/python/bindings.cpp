@@ -11,6 +11,7 @@
 #include "../cli/json.h"
 #include "arrays.h"
 #include "lobula/lobula.h"
+#include "tracking.h"
 
 namespace lobula::python {
 namespace {
@@ -472,4 +473,5 @@ PYBIND11_MODULE(_core, module) {
   lobula::python::bind_tensors(module);
   lobula::python::bind_results(module);
   lobula::python::bind_models(module);
+  lobula::python::bind_tracking(module);
 }

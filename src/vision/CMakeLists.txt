@@ -6,6 +6,9 @@ target_link_libraries(lobula PRIVATE PkgConfig::CODECS)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-cpp)
 target_link_libraries(lobula PRIVATE PkgConfig::YAML)
 
+find_path(EIGEN_INCLUDE_DIR eigen3/Eigen/Core REQUIRED)
+target_include_directories(lobula SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR})
+
 find_path(STB_INCLUDE_DIR stb/stb_truetype.h REQUIRED)
 target_include_directories(lobula SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 

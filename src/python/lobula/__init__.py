@@ -9,6 +9,7 @@ from ._commands import bench, build, eval, inspect, verify
 from ._errors import DeviceError, Error, FileError, InputError, ModelError
 from ._model import Model, load
 from ._result import Result
+from ._tracker import Tracker, Tracks
 
 __version__ = _core.version()
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "Model",
     "ModelError",
     "Result",
+    "Tracker",
+    "Tracks",
     "bench",
     "build",
     "eval",
