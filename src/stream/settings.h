@@ -68,11 +68,24 @@ struct ModelSettings {
 /// Which of the model's results are kept.
 struct FilterSettings {
   std::vector<std::string> classes;  ///< Names or numbers. Empty for all.
-  float min_side = 0;                ///< In pixels.
+  std::vector<std::string> without;  ///< Classes that are dropped.
+  /// Thresholds for single classes, in place of the model's.
+  std::map<std::string, float> class_conf;
+  Size min_size;                 ///< Of a box, in pixels.
+  std::optional<Size> max_size;  ///< Likewise.
+  std::optional<Size> space;     ///< The sizes are those in a frame that is scaled to fit this. By default it is not.
 };
 
+/// A detection above the model's threshold may start a track. The numbers are as in TrackerOptions.
 struct TrackingSettings {
   bool enabled = true;
+  float low_score = 0.1F;
+  float min_iou = 0.3F;
+  int confirm_hits = 2;
+  double coast = 0;
+  double lost = 1;
+  bool separate_classes = false;
+  bool unconfirmed = true;  ///< A detection that has no id yet is an object too, so that it is drawn and blurred.
 };
 
 /// A model that runs on the crop of each tracked object.
