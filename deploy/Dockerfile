@@ -14,6 +14,8 @@ COPY --from=build /src/build/packages /packages
 RUN apt-get update && apt-get install -y --no-install-recommends /packages/*.deb && rm -r /var/lib/apt/lists/*
 # Any user may write there.
 ENV LOBULA_CACHE=/tmp/lobula
+# Older releases of NVIDIA's container runtime leave CUDA's library out without this.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000:1000
 EXPOSE 8000 8001 8002
 ENTRYPOINT ["lobula", "serve", "--host=0.0.0.0"]

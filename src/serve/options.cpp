@@ -139,6 +139,25 @@ void add_network_flags(std::vector<Flag>& flags, Options& options, Pending& pend
        {"grpc-root-cert", "FILE", "The authority that signs those", word(pending.grpc_roots)}});
 }
 
+/// gRPC drops a client that pings more often than these allow.
+void add_keepalive_flags(std::vector<Flag>& flags, Options& options) {
+  const auto argument = [&](const char* name) {
+    return [&options, name](const std::string& text) { options.grpc_arguments[name] = whole(text, 0, INT32_MAX); };
+  };
+  flags.insert(
+      flags.end(),
+      {{"grpc-keepalive-time", "MS", "This and the next seven are as in Triton", argument("grpc.keepalive_time_ms")},
+       {"grpc-keepalive-timeout", "MS", " ", argument("grpc.keepalive_timeout_ms")},
+       {"grpc-keepalive-permit-without-calls", kBool, " ",
+        [&](const std::string& text) { options.grpc_arguments["grpc.keepalive_permit_without_calls"] = truth(text); }},
+       {"grpc-http2-max-pings-without-data", "N", " ", argument("grpc.http2.max_pings_without_data")},
+       {"grpc-http2-min-recv-ping-interval-without-data", "MS", " ",
+        argument("grpc.http2.min_ping_interval_without_data_ms")},
+       {"grpc-http2-max-ping-strikes", "N", " ", argument("grpc.http2.max_ping_strikes")},
+       {"grpc-max-connection-age", "MS", " ", argument("grpc.max_connection_age_ms")},
+       {"grpc-max-connection-age-grace", "MS", " ", argument("grpc.max_connection_age_grace_ms")}});
+}
+
 void add_limit_and_log_flags(std::vector<Flag>& flags, Options& options) {
   const auto body = number(options.max_body_bytes, 1, std::numeric_limits<std::int32_t>::max());
   flags.insert(
@@ -165,16 +184,15 @@ void add_limit_and_log_flags(std::vector<Flag>& flags, Options& options) {
 /// They tune parts that this server does not have, so a command line that was written for Triton still starts it.
 void add_ignored_flags(std::vector<Flag>& flags, Options& options) {
   constexpr std::string_view kNames =
-      "api-version backend-directory buffer-manager-thread-count cache-config cache-directory "
-      "cuda-memory-pool-byte-size cuda-virtual-address-size grpc-http2-max-ping-strikes "
-      "grpc-http2-max-pings-without-data grpc-http2-min-recv-ping-interval-without-data "
-      "grpc-infer-allocation-pool-size grpc-infer-response-compression-level grpc-infer-thread-count "
-      "grpc-keepalive-permit-without-calls grpc-keepalive-time grpc-keepalive-timeout grpc-max-connection-age "
-      "grpc-max-connection-age-grace grpc-stream-infer-thread-count host-policy http-health-port log-format "
-      "metrics-config metrics-interval-ms min-supported-compute-capability model-load-gpu-limit "
-      "model-load-retry-count model-load-thread-count pinned-memory-pool-byte-size rate-limit rate-limit-resource "
-      "repoagent-directory response-cache-byte-size reuse-grpc-port reuse-http-port trace-config trace-file "
-      "trace-level trace-rate";
+      "allow-sagemaker allow-vertex-ai api-version backend-directory buffer-manager-thread-count cache-config "
+      "cache-directory cuda-memory-pool-byte-size cuda-virtual-address-size enable-peer-access "
+      "grpc-header-forward-pattern grpc-infer-allocation-pool-size grpc-infer-response-compression-level "
+      "grpc-infer-thread-count grpc-max-response-pool-size grpc-stream-infer-thread-count host-policy "
+      "http-header-forward-pattern http-health-port log-format metrics-config metrics-interval-ms "
+      "min-supported-compute-capability model-load-gpu-limit model-load-retry-count model-load-thread-count "
+      "model-namespacing pinned-memory-pool-byte-size rate-limit rate-limit-resource repoagent-directory "
+      "response-cache-byte-size reuse-grpc-port reuse-http-port tf-allow-soft-placement tf-gpu-memory-fraction "
+      "trace-config trace-count trace-file trace-level trace-log-frequency trace-rate";
   for (const std::string_view name : split(kNames, ' '))
     flags.push_back({std::string(name), "VALUE", "",
                      [&options, name](const std::string&) { options.ignored.push_back(fmt::format("--{}", name)); }});
@@ -219,6 +237,8 @@ void complete(Options& options, const Pending& pending) {
   for (Endpoint* endpoint : {&options.http, &options.grpc, &options.metrics})
     endpoint->address = checked_address(endpoint->address.empty() ? pending.host : endpoint->address);
   apply_tls(options, pending);
+  for (const char* age : {"grpc.max_connection_age_ms", "grpc.max_connection_age_grace_ms"})
+    if (options.grpc_arguments[age] == 0) options.grpc_arguments.erase(age);  // Triton's way to say "no limit".
   options.token = read_token(pending.token_file);
 }
 
@@ -230,6 +250,7 @@ std::optional<Options> parse_flags(int argc, char** argv) {
   std::vector<Flag> flags;
   add_model_flags(flags, options);
   add_network_flags(flags, options, pending);
+  add_keepalive_flags(flags, options);
   add_limit_and_log_flags(flags, options);
   add_ignored_flags(flags, options);
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,7 +29,8 @@ struct Options {
   Endpoint http{8000};
   Endpoint grpc{8001};
   Endpoint metrics{8002};
-  std::filesystem::path grpc_client_roots;  ///< If given, gRPC clients must show a certificate that these signed.
+  std::filesystem::path grpc_client_roots;    ///< If given, gRPC clients must show a certificate that these signed.
+  std::map<std::string, int> grpc_arguments;  ///< By gRPC's own names for them.
   std::string token;
   std::string id = "lobula";
   int http_threads = 0;

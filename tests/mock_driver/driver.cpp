@@ -235,6 +235,8 @@ int cuEventElapsedTime(float* milliseconds, Gpu*, Gpu*) { return give(millisecon
 int cuEventDestroy_v2(Gpu* event) { return use(event); }
 
 int cuModuleLoadData(Gpu** module, const void*) {
+  if (is_signalled("hold-modules"))
+    std::filesystem::create_directory(std::filesystem::path(std::getenv("LOBULA_MOCK_SIGNALS")) / "modules-held");
   while (is_signalled("hold-modules")) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   if (state().modules_to_reject == 0) return create(module);
   --state().modules_to_reject;

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from tritonclient.utils import InferenceServerException
 
 from . import models
-from .harness import BUILD, PATIENCE, Client, Server, Start, rows
+from .harness import BUILD, PATIENCE, Client, Server, Start, rows, wait_until
 
 T4, GTX = 1, 4  # Of tests/mock_driver/driver.h.
 SMALL = "--backend-config=default-max-batch-size=1"  # Each batch size is compiled.
@@ -100,6 +100,37 @@ def test_a_new_shape_compiles_while_others_run(
     assert not new.done()
     (tmp_path / "hold-modules").unlink()
     assert new.result(PATIENCE).status == 200
+
+
+def test_requests_that_wait_for_the_compiler_keep_their_gpus(
+    start: Start, mock: dict[str, str], tmp_path: Path, pool: ThreadPoolExecutor
+) -> None:
+    network = models.network("(float16[N,W] x) => (float16[N,W] y) { y = Neg(x) }")
+    files = models.configured("m", f"max_batch_size: 2 instance_group {{ count: 1 gpus: [{T4}, {GTX}] }}", network)
+    server = require_nvrtc(start(files, "--device=auto", "--allow-client-shm", env=mock))
+    for name, gpu in [("t4", T4), ("gtx", GTX)]:
+        register(Client(server, "grpc"), name, gpu, 64)
+
+    def ask(region: str, width: int) -> Any:
+        client = Client(server, "grpc")
+        x = client.module.InferInput("x", [1, width], "FP16").set_shared_memory(region, 2 * width)
+        return client.triton.infer("m", [x]).as_numpy("y").shape
+
+    (tmp_path / "hold-modules").touch()
+    first = pool.submit(ask, "t4", 5)
+    wait_until((tmp_path / "modules-held").exists)
+    others = [pool.submit(ask, region, 7) for region in ("t4", "gtx")]
+    server.wait_for_queue("m", 2)
+    (tmp_path / "hold-modules").unlink()
+    assert [request.result(PATIENCE) for request in (first, *others)] == [(1, 5), (1, 7), (1, 7)]
+
+
+def test_a_request_that_overwrites_its_input_waits_for_no_batch(start: Start, mock: dict[str, str]) -> None:
+    files = models.configured("m", "max_batch_size: 2 dynamic_batching { max_queue_delay_microseconds: 1000000000 }")
+    client = Client(require_nvrtc(start(files, f"--device=cuda:{T4}", "--allow-client-shm", env=mock)), "grpc")
+    register(client, "g", T4, 64)
+    x, y = placed(client, 0)
+    assert client.triton.infer("m", [x], outputs=[y], client_timeout=PATIENCE).get_output("y").shape == [1, 3]
 
 
 def test_jpegs_decode_on_the_gpu_where_nvjpeg_is_present(start: Start, mock: dict[str, str], tmp_path: Path) -> None:

@@ -104,7 +104,8 @@ def test_real_models_give_what_the_command_does(start: Start, repository: Path, 
         pytest.skip("the zoo is absent")
     (repository / "m").mkdir()
     (repository / "m/1").symlink_to(file.parent)
-    server = start({"m/config.pbtxt": f'default_model_filename: "{file.name}"'})
+    alone = file.stem == "det1"  # MTCNN's three networks are one model.
+    server = start({} if alone else {"m/config.pbtxt": f'default_model_filename: "{file.name}"'})
     for name in ("zidane.jpg", "person.jpg"):
         picture = file.parents[1] / "images" / name
         command = [str(LOBULA), "run", str(file), str(picture), "--json", "--device=cpu"]

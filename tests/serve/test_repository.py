@@ -66,6 +66,27 @@ def test_files_are_found_where_people_put_them(start: Start) -> None:
     assert len(server.states()) == 5
 
 
+def test_a_folder_that_is_a_model_goes_to_the_library_whole(start: Start) -> None:
+    config = json.dumps({"model_type": "bert", "architectures": ["BertModel"]})
+    server = start({"m/1/config.json": config, "m/1/model.safetensors": ""})
+    assert "m/1/config.json" in server.states()["m"]["reason"]
+
+
+def test_one_models_folder_given_as_the_repository_is_pointed_out(start: Start) -> None:
+    assert "give its parent" in start({"config.pbtxt": "", "1/model.onnx": models.scale()}).log
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [("\ufeff\r\nabeille \r\n\r\nguêpe\t\r\nfrelon\r\n\r\n", "abeille guêpe frelon"), ("a\n\nc\n", "a  c")],
+)
+def test_blank_lines_among_labels_count_only_if_classes_would_lack_one(start: Start, text: str, labels: str) -> None:
+    config = '\ufeff# Écrit à la main. \r\n\r\noutput { name: "y" label_filename: "é.txt" } \r\n'
+    client = Client(start(configured("m", config) | {"m/é.txt": text}), "http")
+    y = client.infer("m", {"x": -rows(1)}, outputs=[client.module.InferRequestedOutput("y", class_count=3)])
+    assert [entry.decode().split(":")[2] for entry in y.as_numpy("y")[0]] == labels.split(" ")
+
+
 def test_max_batch_size_bounds_a_request(start: Start) -> None:
     config = 'max_batch_size: 8 input { name: "x" data_type: TYPE_FP32 dims: [3, 640, 640] }'
     client = Client(start(configured("m", config, PICTURE_NETWORK)), "http")

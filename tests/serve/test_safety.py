@@ -76,6 +76,29 @@ def test_the_flags_of_triton_start_it(start: Start) -> None:
     assert "GET /v2/models/scale/config 200" in server.log
 
 
+def pings_answered(server: Server, count: int) -> int:
+    """Of HTTP/2's pings, sent one after another on a gRPC connection that makes no call."""
+    settings, ping, go_away = 4, 6, 7
+    with socket.create_connection(("127.0.0.1", server.grpc_port), PATIENCE) as connection:
+        frames = connection.makefile("rb")
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, settings]) + bytes(5))
+        for answered in range(count):
+            connection.sendall(bytes([0, 0, 8, ping]) + bytes(13))
+            while (header := frames.read(9)) and header[3] != go_away:
+                frames.read(int.from_bytes(header[:3], "big"))
+                if header[3:5] == bytes([ping, 1]):
+                    break
+            else:
+                return answered
+    return count
+
+
+def test_the_keepalive_flags_of_triton_let_a_client_ping(start: Start) -> None:
+    assert pings_answered(start(FILES), 10) < 10
+    flags = ["--grpc-keepalive-permit-without-calls=true", "--grpc-http2-min-recv-ping-interval-without-data=0"]
+    assert pings_answered(start(FILES, *flags, "--grpc-max-connection-age=0"), 10) == 10
+
+
 def test_wrong_flags_are_told_why(server: Server, repository: Path) -> None:
     folder = f"--model-repository={repository}"
     for flags, status, words in [
@@ -117,6 +140,10 @@ def test_requests_share_a_limit_on_memory(start: Start) -> None:
         holder.sendall(HEAD + b"Content-Length: 99999\r\n\r\n" + bytes(99_990))
         wait_until(lambda: server.post("scale", rows(1)).status == 503)
     wait_until(lambda: server.post("scale", rows(1)).status == 200)
+    client = Client(server, "grpc")
+    with pytest.raises(InferenceServerException, match="UNAVAILABLE.*--max-request-memory"):
+        client.infer("scale", {"x": np.zeros((1, 30_000), np.float32)})
+    assert client.infer("scale", {"x": rows(1)}).as_numpy("y")[0, 0] == 2
 
 
 def test_connections_past_the_limit_are_refused(start: Start) -> None:

@@ -78,5 +78,12 @@ def test_wrong_regions_get_400_and_the_server_carries_on(server: Server, memory:
     assert server.post("scale", rows(1)).status == 200
 
 
+def test_too_little_room_for_an_output_is_refused_before_the_queue(start: Start, memory: Path) -> None:
+    config = "dynamic_batching { max_queue_delay_microseconds: 1000000000 }"
+    server = start(models.configured("scale", config), "--allow-client-shm")
+    assert register(server, memory.name, 64).status == 200
+    infer(server, place(0), place(16, 8)).expect_error(400, "needs 12 bytes")
+
+
 def test_shared_memory_needs_its_flag(start: Start, memory: Path) -> None:
     register(start({"scale.onnx": models.scale()}), memory.name, 64).expect_error(403, "--allow-client-shm")

@@ -116,6 +116,7 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
     advance();
     lock.unlock();
     const auto task = [self = shared_from_this(), answer] { self->serve(answer); };
+    if (!admit(*answer)) return;
     if (!is_inference()) return dispatch(service_, name_, task);
     service_.resources.workers.post_if_large(answer->request.Length(), task);
   }
@@ -188,12 +189,23 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
     }
   }
 
+  /// Before the message waits for a worker, so that those that wait are within the limits too.
+  bool admit(Answer& answer) {
+    try {
+      if (!is_inference() && answer.request.Length() > limits::kControlBodyBytes)
+        refuse(Code::TooLarge, "the message is over the limit of {} bytes", limits::kControlBodyBytes);
+      answer.lease.grow(answer.request.Length());
+      return true;
+    } catch (const Refusal&) {
+      answer.request.Clear();
+      send(answer, Response{.failure = current_failure()});
+      return false;
+    }
+  }
+
   void serve(const std::shared_ptr<Answer>& answer) {
     Request request{.cancelled = cancelled_};
     try {
-      if (!is_inference() && answer->request.Length() > limits::kControlBodyBytes)
-        refuse(Code::TooLarge, "the message is over the limit of {} bytes", limits::kControlBodyBytes);
-      answer->lease.grow(answer->request.Length());
       const std::string bytes = flatten(answer->request);
       answer->request.Clear();
       if (!is_inference()) return send(*answer, manage_in_protobuf(service_, name_, bytes));
@@ -290,6 +302,7 @@ Server::Server(Service& service) : state_(std::make_unique<State>(service)) {
            {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, milliseconds(options.client_timeout)},
            {GRPC_ARG_MAX_CONNECTION_IDLE_MS, milliseconds(std::chrono::seconds(limits::kIdleSeconds))}})
     builder.AddChannelArgument(name, value);
+  for (const auto& [name, value] : options.grpc_arguments) builder.AddChannelArgument(name, value);
   builder.RegisterCallbackGenericService(state_.get());
   state_->server = builder.BuildAndStart();
   if (!state_->server || port == 0)

@@ -17,6 +17,13 @@ TensorView view_on_gpu(const Payload& tensor, Shape shape) {
   return {tensor.place->region->gpu->data() + tensor.place->offset, *tensor.type, std::move(shape), Memory::Gpu};
 }
 
+bool overwrites_its_inputs(const Work& work) {
+  for (const Payload& output : work.outputs)
+    for (const Payload& input : work.inputs)
+      if (output.place && input.place && output.place->overlaps(*input.place)) return true;
+  return false;
+}
+
 /// Elements may be in shared memory, at any address, or Booleans other than 0 and 1.
 void make_readable(Payload& input, Lease& lease) {
   const bool aligned = reinterpret_cast<std::uintptr_t>(input.bytes.data()) % size_of(*input.type) == 0;
@@ -71,6 +78,10 @@ void prepare_tensors(Job& job, std::optional<int> gpu) {
   }
   for (Payload& output : job.work.outputs)
     if (output.place && !is_usable_on(output, gpu)) output.place.reset();
+  if (overwrites_its_inputs(job.work)) {  // It runs alone, since it could not run again after a neighbour's fault.
+    job.most_rows = job.rows;
+    job.kind += fmt::format(" alone {}", job.rows);
+  }
 }
 
 NamedShapes shapes_of(std::span<Job* const> batch) {

@@ -112,10 +112,12 @@ fs::path model_file(const fs::path& version, const Settings& settings) {
   if (!is_folder(version)) return version;
   if (!settings.file.empty()) return model_file(version / settings.file, {});
   std::vector<fs::path> files = model_files(version);
+  if (files.empty() && is_file(version / "model.safetensors")) return version;
   if (files.empty())
     reject("{} holds no model; add a model.onnx, or a .lobula, .yaml, .cfg or .prototxt file", version.string());
   const auto usual = std::ranges::find(files, "model", &fs::path::stem);
-  if (usual != files.end()) return model_file(*usual, {});  // model.onnx may be a folder, with its external data.
+  if (usual != files.end()) return model_file(*usual, {});      // model.onnx may be a folder, with its external data.
+  if (files[0].filename() == "det1.prototxt") return files[0];  // MTCNN's first network finds the other two.
   const auto differs = [&](const fs::path& file) { return file.stem() != files[0].stem(); };
   if (const auto other = std::ranges::find_if(files, differs); other != files.end())
     reject("{} holds both {} and {}; call one model{}, or name it as default_model_filename", version.string(),

@@ -17,12 +17,14 @@ const Port& require_port(const std::vector<Port>& ports, const std::string& name
   return *port;
 }
 
-/// A line is a class, so a blank one counts.
-std::vector<std::string> read_labels(const std::filesystem::path& file) {
+/// A line is a class, so a blank one counts, unless the others are just as many as the classes.
+std::vector<std::string> read_labels(const std::filesystem::path& file, const Shape& dims) {
   const std::string text = read_text(file, kLabelFileBytes);
   std::vector<std::string> labels;
   for (const std::string_view line : split(trimmed(text).empty() ? "" : std::string_view(text), '\n'))
     labels.emplace_back(trimmed(line));
+  if (std::ranges::count(dims, -1) == 0 && std::ssize(labels) - std::ranges::count(labels, "") == element_count(dims))
+    std::erase(labels, "");
   return labels;
 }
 
@@ -59,7 +61,7 @@ Port reconcile_port(Port port, const std::vector<DeclaredPort>& all, int max_bat
     if (!declared.dims.empty()) take_dims(port, declared, whole, max_batch);
     if (declared.format != Port::Format::None) port.format = declared.format;
     port.label_file = declared.label_file;
-    if (!port.label_file.empty()) port.labels = read_labels(folder / port.label_file);
+    if (!port.label_file.empty()) port.labels = read_labels(folder / port.label_file, port.dims);
   }
   if (port.dims.empty()) {  // The protocol has no scalars.
     port.dims = {1};

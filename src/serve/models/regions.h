@@ -37,6 +37,9 @@ struct Place {
 
   /// Throws if it has fewer bytes than the tensor needs.
   Place first(std::size_t bytes, std::string_view tensor) const;
+  bool overlaps(const Place& other) const {
+    return region == other.region && offset < other.offset + other.size && other.offset < offset + size;
+  }
   void read(std::span<std::byte> to) const;
   void write(std::span<const std::byte> from) const;
 };

@@ -50,6 +50,11 @@ Repository::Repository(Resources& resources) : resources_(resources) {
   if (first_models_.erase("*") != 0 || options.control != Control::Explicit)
     for (const auto& [name, location] : found) first_models_.insert(name);
   for (const std::string& name : first_models_) entries_[name].awaited = true;
+  for (const std::filesystem::path& folder : options.repositories)
+    if (!config_file({folder}, "").empty())
+      log(Level::Warning, fmt::format("{} holds a config.pbtxt, so it seems to be one model's folder; give its parent "
+                                      "as --model-repository",
+                                      folder.string()));
   if (found.empty()) log(Level::Warning, "The repository is empty; put a model file in it, or NAME/1/model.onnx");
 }
 

@@ -120,7 +120,9 @@ Scheduler::Batch Scheduler::choose_batch(std::optional<std::size_t> device, Cloc
   for (const auto& [level, queue] : queues_) {
     for (const std::shared_ptr<Job>& job : queue) {
       if (job->awaits_compiler_ == device.has_value() || (device && job->device && job->device != device)) continue;
-      const auto same = std::ranges::find_if(kinds, [&](const Batch& others) { return others[0]->kind == job->kind; });
+      const auto same = std::ranges::find_if(kinds, [&](const Batch& others) {
+        return others[0]->kind == job->kind && (device || others[0]->compile_on_ == job->compile_on_);
+      });
       Batch& batch = same == kinds.end() ? kinds.emplace_back() : *same;
       if (std::ssize(batch) < job->most_rows) batch.push_back(job);
     }

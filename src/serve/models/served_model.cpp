@@ -86,6 +86,8 @@ std::vector<Wanted> take_outputs(Request& request, const Resources& resources, W
     if (!slot.name.empty()) reject("the output '{}' is asked for twice", name);
     if (wanted.classes > 0 && !port->type) reject("the output '{}' is text, which has no classification", name);
     slot = {.name = name, .type = port->type, .place = wanted.classes > 0 ? std::nullopt : wanted.place};
+    if (slot.place && port->type && std::ranges::count(port->dims, -1) == 0)  // Found later, it would spoil a batch.
+      slot.place->first(work.rows * element_count(port->dims) * size_of(*port->type), name);
     all.push_back(std::move(wanted));
   }
   return all;
