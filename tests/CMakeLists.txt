@@ -22,7 +22,7 @@ function(lobula_add_tests program)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(support|mock_driver|service)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(support|mock_driver|service|stream)/[^/]*$")
 lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
@@ -36,6 +36,12 @@ target_link_libraries(lobula_driver_tests PRIVATE lobula_mock_driver)
 if(TARGET lobula_service)
   lobula_add_tests(lobula_service_tests service/http_test.cpp)
   target_link_libraries(lobula_service_tests PRIVATE lobula_service)
+endif()
+
+if(LOBULA_STREAM)
+  file(GLOB stream_sources CONFIGURE_DEPENDS stream/*.cpp)
+  lobula_add_tests(lobula_stream_tests ${stream_sources})
+  target_link_libraries(lobula_stream_tests PRIVATE lobula_stream_parts)
 endif()
 
 # The test below builds the examples. This target only tells clang-tidy how.

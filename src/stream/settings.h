@@ -54,7 +54,7 @@ struct SourceSettings {
   double timeout = 5;    ///< A live source that is silent for this long is reconnected.
   double retry_interval = 2;
   std::optional<int> retries;  ///< Failures in a row after which the source is given up. By default it never is.
-  std::optional<Size> space;   ///< Of the picture in which zones and lines are given. By default the frame's own.
+  std::optional<Size> space;   ///< Of the picture in which zones and lines are given. By default the first frame's.
   std::vector<ZoneSettings> zones;
   std::vector<LineSettings> lines;
 };
@@ -63,6 +63,9 @@ struct ModelSettings {
   std::string source;  ///< As Model's constructor takes it.
   ModelOptions options;
   RunOptions run;
+  std::vector<std::string> fallback_labels;  ///< For a model that names no classes, and has this many.
+  /// The YAML of a description of `source`, where an nvinfer file gives one. Open the model with load_model().
+  std::string description;
 };
 
 /// Which of the model's results are kept.
@@ -93,12 +96,14 @@ struct SecondModelSettings {
   ModelSettings model;
   std::vector<std::string> classes;  ///< Of the objects that it sees. Empty for all.
   int skip = 0;                      ///< Frames between two runs on one track.
+  Size min_size;                     ///< Of the objects that it sees, measured as the filter's sizes are.
 };
 
 /// Each track sums votes for and against a state.
 struct VoteSettings {
   std::vector<std::string> yes;  ///< Labels that add 1.
   std::vector<std::string> no;   ///< Labels that take 1 away.
+  bool alternatives = false;     ///< The models need to have only one label of each list.
   float min_score = 0.75F;
   int needed = 5;  ///< The sum, either way, that decides.
   int limit = 50;
