@@ -61,7 +61,7 @@ int eval(const Request& request);
 int track(const Request& request);
 int trtexec(std::span<const std::string> arguments);
 int doctor();
-/// Becomes the server, which is a program of its own. `arguments` starts with the command's name, and ends with null.
-[[noreturn]] void serve(char** arguments);
+/// Becomes lobula-COMMAND, a program of its own. `arguments` starts with the command's name, and ends with null.
+[[noreturn]] void launch(char** arguments);
 
 }  // namespace lobula::cli

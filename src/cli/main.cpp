@@ -288,7 +288,8 @@ int run_command_line(int argc, char** argv) {
   // Its flags follow trtexec's own grammar.
   if (argc > 1 && std::string_view(argv[1]) == "trtexec")
     return trtexec(std::vector<std::string>(argv + 2, argv + argc));
-  if (argc > 1 && std::string_view(argv[1]) == "serve") serve(argv + 1);
+  for (const std::string_view command : {"serve", "stream", "hub"})
+    if (argc > 1 && argv[1] == command) launch(argv + 1);
   Request request;
   CLI::App app("Lobula takes a vision model to results, on any NVIDIA GPU or CPU.", "lobula");
   app.set_version_flag("--version", fmt::format("lobula {}", version()));
@@ -303,6 +304,8 @@ int run_command_line(int argc, char** argv) {
   CLI::App& tracking = *app.add_subcommand("track", "Turn detections into tracks, both as MOTChallenge text");
   app.add_subcommand("trtexec", "Build and time a model by the command lines of TensorRT's trtexec");
   app.add_subcommand("serve", "Serve a folder of models to Triton's clients, and to any that can post a picture");
+  app.add_subcommand("stream", "Run a model on cameras and videos, with tracking, alerts and recording");
+  app.add_subcommand("hub", "Gather cameras' reports from an MQTT broker, and show them on a dashboard");
   const CLI::App& survey = *app.add_subcommand("doctor", "Say what this machine offers, and what it lacks");
   add_run_options(run, request);
   add_build_options(building, request);

@@ -9,7 +9,8 @@ constexpr int kSuccess = 0;
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
-/// SIGINT and SIGTERM. Call it before any thread starts, so that they reach only sigwait(). It also ignores SIGPIPE.
+/// SIGINT and SIGTERM. Call it before any thread starts, so that they reach only sigwait(). A write to a
+/// closed socket, or past the limit on a file's size, then fails and does not end the program.
 sigset_t block_stop_signals();
 
 /// The usual soft limit of 1024 is below the limits on connections.

@@ -33,6 +33,8 @@ std::string list_text(std::span<const std::int64_t> numbers);
 std::string valid_utf8(std::string_view text);
 /// In quotes. It is a Python literal too.
 std::string json_string(std::string_view text);
+/// Fit for one part of a path, for a query, and for a file's name.
+std::string percent_encoded(std::string_view text);
 std::string percent_decoded(std::string_view text);
 std::string base64_decoded(std::string_view text);
 

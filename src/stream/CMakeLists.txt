@@ -9,7 +9,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(lobula_stream_parts STATIC ${sources})
 target_include_directories(lobula_stream_parts PUBLIC ..)
-target_link_libraries(lobula_stream_parts PUBLIC lobula fmt::fmt Threads::Threads)
-target_link_libraries(lobula_stream_parts PUBLIC lobula_service PRIVATE PkgConfig::YAML)
+target_link_libraries(lobula_stream_parts PUBLIC lobula lobula_telemetry PRIVATE PkgConfig::YAML)
 target_link_libraries(lobula_stream_parts PRIVATE lobula_json nlohmann_json::nlohmann_json PkgConfig::GSTREAMER
                                                   ${CMAKE_DL_LIBS})

@@ -33,6 +33,7 @@ struct SourceStatus {
 struct Status {
   double inference_runtime = 0;  ///< Seconds since the model was last loaded.
   std::optional<int> rtsp_port;  ///< While RTSP is started.
+  std::optional<int> http_port;
   int open_chunks = 0;
   int kept_chunks = 0;  ///< Of those that are open.
   std::vector<SourceStatus> sources;
