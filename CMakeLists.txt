@@ -6,6 +6,7 @@ option(LOBULA_INSTALL "Build the shared library, and have install rules" ${PROJE
 option(LOBULA_PYTHON "Build the Python package" OFF)
 option(LOBULA_SERVE "Build the server" OFF)
 option(LOBULA_STREAM "Build the video pipeline" OFF)
+option(LOBULA_HUB "Build the hub for cameras" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -64,6 +65,10 @@ endif()
 
 if(LOBULA_STREAM)
   add_subdirectory(src/stream)
+endif()
+
+if(LOBULA_HUB)
+  add_subdirectory(src/hub)
 endif()
 
 if(LOBULA_PYTHON)

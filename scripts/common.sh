@@ -12,8 +12,13 @@ readonly CORE_PACKAGES=(
   libcurl4-openssl-dev ca-certificates
 )
 readonly SERVE_PACKAGES=(libboost-dev libgrpc++-dev libssl-dev zlib1g-dev rapidjson-dev)
+readonly HUB_PACKAGES=(libboost-dev libssl-dev zlib1g-dev libmosquitto-dev libsqlite3-dev libjs-chart.js)
+readonly STREAM_PACKAGES=(
+  libboost-dev libssl-dev zlib1g-dev libmosquitto-dev libsqlite3-dev
+  libgstreamer-plugins-base1.0-dev libgstrtspserver-1.0-dev
+)
 readonly TEST_PACKAGES=(libgtest-dev libonnx-testdata)
-readonly PYTHON_TEST_PACKAGES=(pybind11==3.1.0 pytest numpy pillow onnx 'tritonclient[http,grpc]' selenium)
+readonly PYTHON_TEST_PACKAGES=(pybind11==3.1.0 pytest numpy pillow onnx 'tritonclient[http,grpc]' selenium paho-mqtt)
 
 step() { printf '\n== %s\n' "$*" >&2; }
 
@@ -94,11 +99,12 @@ build() {
   cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
-# Builds the tests, the server, and the Python package for build/venv.
+# Builds the tests, the server, the video pipeline, the hub, and the Python package for build/venv.
 build_tests() {
-  install_packages python3-dev openssl "${SERVE_PACKAGES[@]}"
+  install_packages python3-dev openssl "${SERVE_PACKAGES[@]}" "${STREAM_PACKAGES[@]}" "${HUB_PACKAGES[@]}"
   install_python_packages "${PYTHON_TEST_PACKAGES[@]}"
   # Only for its Triton client. Inside the environment, pip would complain of the PyTorch that it lacks.
   [[ -d build/ultralytics ]] || install_python_packages --no-deps --target build/ultralytics ultralytics==8.4.190
-  build test -DLOBULA_SERVE=ON -DLOBULA_PYTHON=ON -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
+  build test -DLOBULA_SERVE=ON -DLOBULA_STREAM=ON -DLOBULA_HUB=ON -DLOBULA_PYTHON=ON \
+    -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
 }

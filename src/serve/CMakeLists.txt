@@ -4,10 +4,12 @@ pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 find_path(RAPIDJSON_FOLDER rapidjson/reader.h REQUIRED DOC "RapidJSON's headers, from the package rapidjson-dev")
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-foreach(asset page.html page.js page.css openapi.json)
-  string(MAKE_C_IDENTIFIER ${asset} variable)
-  file(READ http/assets/${asset} ${variable})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/assets/${asset})
+foreach(asset http/assets/page.html http/assets/page.js http/assets/page.css http/assets/openapi.json
+              ${PROJECT_SOURCE_DIR}/src/service/http/base.css)
+  cmake_path(GET asset FILENAME name)
+  string(MAKE_C_IDENTIFIER ${name} variable)
+  file(READ ${asset} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
 endforeach()
 configure_file(http/assets.h.in ${generated}/serve/http/assets.h @ONLY)
 

@@ -1,17 +1,15 @@
 """The page at /, in Chromium."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
-from selenium import webdriver
 
 from . import models
-from .harness import Start, wait_until
+from .browser import MARKUP, errors_of, open_browser, wait_for_text
+from .harness import Start
 
-MARKUP = "<img src=x onerror=alert(1)>"
 DROP = """
 const transfer = new DataTransfer();
 transfer.items.add(new File([new Uint8Array(arguments[0])], arguments[1]));
@@ -26,18 +24,8 @@ return [...canvas.getContext("2d").getImageData(arguments[0] * scale, arguments[
 
 @pytest.fixture(scope="module")
 def browser() -> Iterator[Any]:
-    driver = shutil.which("chromedriver")
-    if driver is None:
-        pytest.skip("chromedriver is absent")
-    options = webdriver.ChromeOptions()
-    for flag in ("--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+    with open_browser() as chromium:
         yield chromium
-
-
-def wait_for_text(browser: Any, element: str, text: str) -> None:
-    wait_until(lambda: text in browser.find_element("id", element).text)
 
 
 def test_it_lists_models_and_draws_a_dropped_photo(browser: Any, start: Start, tmp_path: Path) -> None:
@@ -54,7 +42,7 @@ def test_it_lists_models_and_draws_a_dropped_photo(browser: Any, start: Start, t
     assert browser.execute_script(PIXEL, 100, 50) == [0, 0, 0]
     wait_for_text(browser, "models", " ms")
     assert browser.find_elements("tag name", "img") == []
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
+    assert errors_of(browser) == []
 
     (tmp_path / "notes.png").write_text("not a picture")
     browser.find_element("id", "file").send_keys(str(tmp_path / "notes.png"))
