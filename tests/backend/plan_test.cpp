@@ -14,6 +14,7 @@
 #include "graph/ops/pool.h"
 #include "import/import.h"
 #include "import/instantiate.h"
+#include "passes/precision/layers.h"
 #include "passes/rebatch.h"
 #include "passes/view_algebra.h"
 #include "support/backends.h"
@@ -127,6 +128,45 @@ TEST(Schedule, LeavesPixelsExactAndTheirScaleInTheWeights) {
   EXPECT_EQ(program.steps[0].op.as<ops::Letterbox>()->scale, (std::array{1.0F / 256, 4.0F, 1.0F}));
   test::expect_close(program.constant(program.steps[1].inputs[1]),
                      Tensor::from({1, 3, 1, 1}, std::vector<float>{256, -6, 5}), 1e-6);
+}
+
+TEST(Schedule, RoundsTapsToHalvesWhoseErrorsCancel) {
+  const Tensor exact = SmallNetwork(4).noise({32, 32, 3, 3});
+  const Tensor rounded = rounded_to_halves(exact);
+  double cancelled = 0;
+  double plain = 0;
+  for (std::size_t first = 0; first < exact.values<float>().size(); first += 9) {
+    std::array<double, 2> sums{};
+    for (std::size_t i = first; i < first + 9; ++i) {
+      const float weight = exact.values<float>()[i];
+      const float half = rounded.values<float>()[i];
+      ASSERT_EQ(static_cast<float>(Half(half)), half);
+      ASSERT_LE(std::abs(Half(half).bits - Half(weight).bits), 1);
+      sums[0] += half - weight;
+      sums[1] += static_cast<float>(Half(weight)) - weight;
+    }
+    cancelled += sums[0] * sums[0];
+    plain += sums[1] * sums[1];
+  }
+  EXPECT_LT(cancelled, plain / 4);
+  test::expect_close(rounded_to_halves(rounded), rounded, 0);
+}
+
+TEST(CudaPlans, GiveAPictureTheSameBitsAtAnyBatch) {
+  LOBULA_NEEDS_GPU();
+  LOBULA_NEEDS_ZOO();
+  const Graph graph = instantiate(import_network(test::zoo() / "onnx/yolo11n.onnx"), {{1, 3, 640, 640}});
+  const Tensor batch = SmallNetwork(4).noise({12, 3, 640, 640}, 0.3F);
+  const auto first = [](const Tensor& all, Shape shape) {
+    shape[0] = 1;
+    const auto values = all.values<float>().first(element_count(shape));
+    return Tensor::from(shape, std::vector(values.begin(), values.end()));
+  };
+  const auto backend = cuda::open_backend();
+  const CompileOptions options{.precision = DataType::Float16};
+  const Tensor together = test::run(*backend, rebatch(graph, 12), {batch}, options)[0];
+  test::expect_close(first(together, together.shape()),
+                     test::run(*backend, graph, {first(batch, batch.shape())}, options)[0], 0);
 }
 
 void expect_same_bits_however_it_runs(const Graph& graph, const Tensor& input) {

@@ -31,4 +31,7 @@ std::string overflow_notice(const std::vector<std::string>& layers);
 /// In convolutions, products and attention. 0 for other nodes.
 double multiply_adds(const Node& node);
 
+/// A convolution's Float32 weights, each moved to one of the two halves around it. None may be over kLargestHalf.
+Tensor rounded_to_halves(const Tensor& weights);
+
 }  // namespace lobula

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "passes/precision/layers.h"
 
 namespace lobula::cuda {
 namespace {
@@ -108,20 +109,19 @@ std::vector<Argument> conv_arguments(const Job& job, Argument input, Packer weig
   return arguments;
 }
 
-Weights::Weights(const Job& job)
-    : node_(job.step.name),
-      tensor_(job.program.constant(job.step.inputs[1]).cast(DataType::Float32)),
-      values_(tensor_.values<float>()),
+Weights::Weights(const Job& job, DataType rounded_to)
+    : tensor_(job.program.constant(job.step.inputs[1]).cast(DataType::Float32)),
       filters_(tensor_.shape()[0]),
       channels_(tensor_.shape()[1]),
-      taps_(tensor_.shape()[2] * tensor_.shape()[3]) {}
-
-Half Weights::half_at(std::int64_t filter, std::int64_t channel, std::int64_t tap) const {
-  constexpr float kLargestHalf = 65504;
-  const float weight = at(filter, channel, tap);
-  if (std::abs(weight) > kLargestHalf)
-    fail<ModelError>("node '{}' has a weight of {}, which is too large for FP16; use --precision fp32", node_, weight);
-  return Half(weight);
+      taps_(tensor_.shape()[2] * tensor_.shape()[3]) {
+  if (rounded_to == DataType::Float16) {
+    for (const float weight : tensor_.values<float>())
+      if (std::abs(weight) > kLargestHalf)
+        fail<ModelError>("node '{}' has a weight of {}, which is too large for FP16; use --precision fp32",
+                         job.step.name, weight);
+    tensor_ = rounded_to_halves(tensor_);
+  }
+  values_ = tensor_.values<float>();
 }
 
 std::int64_t filter_of_column(std::int64_t column, std::int64_t tile_columns, std::int64_t run) {

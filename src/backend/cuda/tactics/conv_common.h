@@ -42,17 +42,15 @@ std::vector<Argument> conv_arguments(const Job& job, Argument input, Packer weig
 /// A convolution's weights, of any type, with zeros past the last filter and channel.
 class Weights {
  public:
-  explicit Weights(const Job& job);
+  /// With Float16, each is rounded to a half. That throws ModelError for one that is too large.
+  explicit Weights(const Job& job, DataType rounded_to = DataType::Float32);
 
   float at(std::int64_t filter, std::int64_t channel, std::int64_t tap) const {
     const bool real = filter < filters_ && channel < channels_ && tap < taps_;
     return real ? values_[(filter * channels_ + channel) * taps_ + tap] : 0;
   }
-  /// Throws ModelError if the weight is too large for a half.
-  Half half_at(std::int64_t filter, std::int64_t channel, std::int64_t tap) const;
 
  private:
-  std::string node_;
   Tensor tensor_;
   std::span<const float> values_;
   std::int64_t filters_;

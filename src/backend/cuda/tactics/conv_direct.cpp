@@ -11,14 +11,14 @@ namespace lobula::cuda {
 namespace {
 
 Tensor pack_for_stem(const Job& job, const ConvShape& shape, std::int64_t columns) {
-  const Weights weights(job);
+  const Weights weights(job, DataType::Float16);
   const std::int64_t run = longest_run(job.step, columns);
   std::vector<Half> packed;
   for (std::int64_t first = 0; first < shape.filters; first += columns)
     for (std::int64_t tap = 0; tap < shape.taps(); tap += 4)
       for (std::int64_t column = 0; column < columns; ++column)
         for (int k = 0; k < 16; ++k)
-          packed.push_back(weights.half_at(first + filter_of_column(column, columns, run), k % 4, tap + k / 4));
+          packed.emplace_back(weights.at(first + filter_of_column(column, columns, run), k % 4, tap + k / 4));
   return Tensor::from({std::ssize(packed)}, packed);
 }
 

@@ -94,6 +94,11 @@ struct Tiling : Layer {
         1, 16);
   }
 
+  SumOrder order() const {
+    if (factor != DataType::Float16 || (split == 1 && !is_patch())) return {};
+    return {bk, split, is_patch()};
+  }
+
   const char* core_name() const { return std::array{"mma", "wmma", "simt"}.at(static_cast<int>(core)); }
   std::string name() const {
     return fmt::format("{} {} {}x{}x{} of {}x{} split{} stages{}", core_name(),
@@ -238,8 +243,8 @@ Tensor pack_as(const Tiling& t, Read read) {
 }
 
 Tensor pack_weights(const Job& job, const Tiling& t) {
-  const Weights weights(job);
-  if (t.factor == DataType::Float16) return pack_as<Half>(t, [&](auto... place) { return weights.half_at(place...); });
+  const Weights weights(job, t.factor);
+  if (t.factor == DataType::Float16) return pack_as<Half>(t, [&](auto... place) { return Half(weights.at(place...)); });
   if (t.factor == DataType::Float32) return pack_as<float>(t, [&](auto... place) { return weights.at(place...); });
   return pack_as<std::int8_t>(t, [&](auto... place) { return static_cast<std::int8_t>(weights.at(place...)); });
 }
@@ -294,6 +299,7 @@ void add_best_pipeline(const Job& job, Tiling t, std::vector<Tactic>& tactics) {
   for (const std::int64_t units : std::array<std::int64_t, 5>{share > 12 ? 0 : share, 1, 2, 4, 8}) {
     t.bk = units * t.split;
     if (units == 0 || units > share || units % t.granule() != 0 || t.pixel_copies() > kMostCopies) continue;
+    if (!job.allows(t.order())) continue;
     if (t.core != Core::Simt && t.taps() * units / 2 * t.sums_per_thread() > kMostUnrolledSums) continue;
     for (const std::int64_t stages : {1, 2, 3, 4, 6, 9}) {
       t.stages = std::min(stages, t.steps());
@@ -303,7 +309,7 @@ void add_best_pipeline(const Job& job, Tiling t, std::vector<Tactic>& tactics) {
       if (!best || cost < least) best = t, least = cost;
     }
   }
-  if (best) tactics.push_back({best->name(), least, [job, tiling = *best] { return build(job, tiling); }});
+  if (best) tactics.push_back({best->name(), least, [job, tiling = *best] { return build(job, tiling); }, best->order()});
 }
 
 std::vector<Load> loads_for(const Layer& layer) {

@@ -82,9 +82,9 @@ class Packing {
  public:
   /// Tiles of `columns` filters, in chunks of `depth` channels. `run` is 0 where the filters keep their order.
   void add_dense(const Job& layer, std::int64_t columns, std::int64_t depth, std::int64_t run) {
-    const Weights weights(layer);
     const Shape& shape = layer.step.inputs[1].shape;
     const bool is_int8 = layer.step.inputs[1].type == DataType::Int8;
+    const Weights weights(layer, is_int8 ? DataType::Int8 : DataType::Float16);
     const std::int64_t unit = is_int8 ? 16 : 8;
     for (std::int64_t first = 0; first < shape[0]; first += columns)
       for (std::int64_t chunk = 0; chunk < shape[1]; chunk += depth)
@@ -95,18 +95,18 @@ class Packing {
               if (is_int8) {
                 add<std::int8_t, 16>([&](int i) { return static_cast<std::int8_t>(weights.at(filter, k + i, tap)); });
               } else {
-                add<Half, 8>([&](int i) { return weights.half_at(filter, k + i, tap); });
+                add<Half, 8>([&](int i) { return Half(weights.at(filter, k + i, tap)); });
               }
             }
   }
 
   void add_diagonal(const Job& layer, const Tiling& t) {
-    const Weights weights(layer);
+    const Weights weights(layer, DataType::Float16);
     for (std::int64_t chunk = 0; chunk < t.shape.channels; chunk += t.bk)
       for (std::int64_t tap = 0; tap < t.shape.taps(); ++tap)
         for (std::int64_t k = chunk; k < chunk + t.bk; k += 8)
           for (std::int64_t filter = k / 16 * 16; filter < k / 16 * 16 + 16; ++filter)
-            add<Half, 8>([&](int i) { return k + i == filter ? weights.half_at(filter, 0, tap) : Half(0); });
+            add<Half, 8>([&](int i) { return Half(k + i == filter ? weights.at(filter, 0, tap) : 0); });
   }
 
   void add_bias(const Job& layer, std::int64_t columns) {
@@ -241,8 +241,8 @@ void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics) {
   if (job.target.architecture != 90) return;
   const std::optional<wgmma::Problem> problem = problem_of(job.step);
   if (!problem) return;
-  for (const Tiling& tiling : wgmma::tilings_for(*problem, job.target))
-    tactics.push_back({tiling.name(), tiling.cost, [job, tiling] { return build(job, tiling); }});
+  for (const Tiling& tiling : wgmma::tilings_for(*problem, job))
+    tactics.push_back({tiling.name(), tiling.cost, [job, tiling] { return build(job, tiling); }, tiling.order()});
 }
 
 }  // namespace lobula::cuda

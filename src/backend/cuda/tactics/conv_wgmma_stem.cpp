@@ -27,7 +27,8 @@ struct Stem {
 };
 
 Tensor pack_weights(const Job& layer, const Stem& stem) {
-  const Weights weights(layer);
+  const Weights exact(layer);
+  const Weights halves(layer, DataType::Float16);
   const std::int64_t run = longest_run(layer.step, stem.columns());
   std::vector<Half> packed;
   for (std::int64_t term = 0; term < stem.terms(); ++term)
@@ -37,8 +38,8 @@ Tensor pack_weights(const Job& layer, const Stem& stem) {
           const std::int64_t filter = filter_of_column(column, stem.columns(), run);
           const std::int64_t channel = half_step % 2 * 2 + k % 2;
           const std::int64_t tap = half_step / 2 * 4 + k / 2;
-          const Half rounded = weights.half_at(filter, channel, tap);
-          packed.push_back(term == 0 ? rounded : Half(weights.at(filter, channel, tap) - static_cast<float>(rounded)));
+          const float rounded = halves.at(filter, channel, tap);
+          packed.emplace_back(term == 0 ? rounded : exact.at(filter, channel, tap) - rounded);
         }
   return Tensor::from({std::ssize(packed)}, packed);
 }

@@ -32,6 +32,8 @@ void add_mma_attention(const Job& job, std::vector<Tactic>& tactics) {
   const std::int64_t chunks = ceil_div(job.step.inputs[1].shape[2], 32);
   for (const int split : {1, 2, 4, 7, 13}) {
     if (split > chunks || split * (width * 64 + 512) > kStaticSharedBytes) continue;
+    const SumOrder order{.split = split};
+    if (!job.allows(order)) continue;
     const int warps = split == 1 ? 4 : split;
     const std::int64_t blocks = queries[0] * queries[1] * ceil_div(ceil_div(queries[2], 16), warps / split);
     // About twelve warps on a multiprocessor hide each other's latency; merging costs as much as a chunk.
@@ -42,7 +44,7 @@ void add_mma_attention(const Job& job, std::vector<Tactic>& tactics) {
                              .constants({{"WARPS", warps}, {"SPLIT", split}})
                              .kernel("matrix/attention", blocks * warps * 32, warps * 32,
                                      attention_arguments(job.step));
-                       }});
+                       }, order});
   }
 }
 

@@ -20,7 +20,7 @@ std::vector<Tactic> tactics_for(const Job& job) {
     if (tactics.empty()) add_tiled_tactics(job, tactics);
   }
   std::ranges::stable_sort(tactics, {}, &Tactic::cost);
-  if (!tactics.empty() || is_chain) return tactics;
+  if (!tactics.empty() || is_chain || job.order) return tactics;
 
   static const std::map<std::string_view, Kernel (*)(const Job&)> kGeneral{
       {"Crops", crops_kernel},

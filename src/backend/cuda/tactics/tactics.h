@@ -5,10 +5,22 @@
 
 namespace lobula::cuda {
 
+/// Tactics that add a layer's products in one order give the same bits. The default is the plain order of the weights.
+struct SumOrder {
+  std::int64_t depth = 0;  ///< Of the pieces into which the sum is cut, where that matters.
+  std::int64_t split = 1;  ///< Partial sums, which are added at the end.
+  bool taps_within_pieces = false;
+
+  bool operator==(const SumOrder&) const = default;
+};
+
 struct Job {
   const Step& step;
   const Program& program;
   const Target& target;
+  std::optional<SumOrder> order;  ///< Leaves out the tactics of other orders.
+
+  bool allows(const SumOrder& other) const { return order.value_or(other) == other; }
 };
 
 /// What a dependent kernel costs on an H100, whatever it does.
@@ -21,6 +33,7 @@ struct Tactic {
   std::string name;
   double cost = 0;                ///< Estimated microseconds.
   std::function<Kernel()> build;  ///< Refers to the job's step and program.
+  SumOrder order;                 ///< Told only for sums of halves: nothing else makes much of a last bit.
 
   Kernel make() const {
     Kernel kernel = build();
@@ -29,7 +42,7 @@ struct Tactic {
   }
 };
 
-/// The cheapest first. A chain may have none; for any other step with no kernel, it throws ModelError.
+/// The cheapest first. A chain or a given order may have none; any other step with no kernel throws ModelError.
 std::vector<Tactic> tactics_for(const Job& job);
 
 /// The operator and its shapes, for profiles.

@@ -75,7 +75,8 @@ bool fit_rings(Tiling& t, bool resident, std::int64_t budget, std::int64_t round
 }
 
 /// Completes a tiling in each way that is worth its shared memory: with room for 1, 2, 3, 4 or 6 blocks.
-void add_pipelines(Tiling t, const Target& target, std::vector<Tiling>& tilings) {
+void add_pipelines(Tiling t, const Job& job, std::vector<Tiling>& tilings) {
+  const Target& target = job.target;
   constexpr std::int64_t kMostBoxPixels = 1024;
   const std::int64_t rounds = ceil_div(t.tiles(), target.multiprocessors);
   if ((t.alternate && rounds < 2) || t.box_pixels() > kMostBoxPixels) return;
@@ -90,7 +91,7 @@ void add_pipelines(Tiling t, const Target& target, std::vector<Tiling>& tilings)
       for (std::int64_t bytes = channel_bytes > 64 ? 128 : round_up(channel_bytes, 32); bytes >= 32 && !fits;
            bytes /= 2) {
         t.bk = bytes / t.element_bytes;
-        fits = fit_rings(t, resident, budget, ceil_div(rounds, blocks));
+        fits = job.allows(t.order()) && fit_rings(t, resident, budget, ceil_div(rounds, blocks));
       }
       const auto is_same = [&](const Tiling& other) {
         return std::tie(t.bk, t.taps, t.pixel_stages, t.weight_stages) ==
@@ -170,6 +171,11 @@ std::int64_t Tiling::blocks_that_fit(const Target& target) const {
   return std::max<std::int64_t>(1, std::min(by_memory, warps * 32 / threads()));
 }
 
+SumOrder Tiling::order() const {
+  if (element_bytes == 1 || shape.taps() == 1 || diagonal) return {};
+  return {.depth = std::min(bk, shape.channels), .taps_within_pieces = true};
+}
+
 std::string Tiling::name() const {
   constexpr std::array kLoads{"flat", "im2col", "patch", "strip"};
   return fmt::format("wgmma {} {}x{}x{} teams{}{} stages{} {}", kLoads.at(static_cast<int>(load)), bm(), bn, bk, teams,
@@ -177,7 +183,7 @@ std::string Tiling::name() const {
                      resident() ? "resident" : fmt::format("weights{}x{}", weight_stages, taps));
 }
 
-std::vector<Tiling> tilings_for(const Problem& problem, const Target& target) {
+std::vector<Tiling> tilings_for(const Problem& problem, const Job& job) {
   struct Teams {
     int count;
     bool alternate;
@@ -189,7 +195,7 @@ std::vector<Tiling> tilings_for(const Problem& problem, const Target& target) {
       for (const Teams teams :
            {Teams{1, false, 1}, {1, false, 2}, {2, false, 1}, {2, false, 2}, {2, true, 1}, {2, true, 2}})
         if (teams.mi * bn <= kWidestTile)
-          add_pipelines({problem, load, teams.count, teams.alternate, teams.mi, bn}, target, tilings);
+          add_pipelines({problem, load, teams.count, teams.alternate, teams.mi, bn}, job, tilings);
   std::vector<const Tiling*> order;
   for (const Tiling& tiling : tilings) order.push_back(&tiling);
   std::ranges::stable_sort(order, {}, &Tiling::cost);

@@ -68,12 +68,13 @@ struct Tiling : Problem {
   int threads() const { return teams * 128 + (borrows_registers() ? 128 : resident() ? 32 : 64); }
   /// How many blocks fit a multiprocessor, by shared memory and by an estimate of registers.
   std::int64_t blocks_that_fit(const Target& target) const;
+  SumOrder order() const;
 
   std::string name() const;
 };
 
 /// The most promising, the cheapest first. There are none if the problem is beyond the kernel's limits.
-std::vector<Tiling> tilings_for(const Problem& problem, const Target& target);
+std::vector<Tiling> tilings_for(const Problem& problem, const Job& job);
 
 /// In microseconds.
 double cost_of(const Tiling& tiling, const Target& target);
