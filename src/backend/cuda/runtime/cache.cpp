@@ -51,7 +51,7 @@ std::vector<std::string> compile_kernels(const std::vector<std::string>& sources
   std::mutex reporting;
   std::size_t done = 0;
   in_parallel(missing.size(), [&](std::size_t job) {
-    const std::size_t i = missing[job];
+    const std::size_t i = missing[missing.size() - 1 - job];  // A head's kernels come last, and take the longest.
     cubins[i] = nvrtc.compile(sources[i], architecture);
     write_cache(entry_of(i), cubins[i]);
     const std::scoped_lock lock(reporting);

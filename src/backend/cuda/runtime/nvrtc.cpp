@@ -1,7 +1,9 @@
 #include "backend/cuda/runtime/nvrtc.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -36,6 +38,16 @@ std::vector<int> architectures_of(void* library, int major, int minor) {
   if (major == 11) architectures.push_back(80);
   if (major == 11 && minor == 1) architectures.push_back(86);
   return architectures;
+}
+
+/// After a boot, compiling would fetch the library's 100 MB from the disk by one page fault after another.
+void read_ahead(const std::string& path) {
+  constexpr off_t kPiece = 128 << 10;  // Linux may cut a longer request short.
+  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  const off_t size = ::lseek(file, 0, SEEK_END);
+  for (off_t offset = 0; offset < size; offset += kPiece) ::posix_fadvise(file, offset, kPiece, POSIX_FADV_WILLNEED);
+  ::close(file);
 }
 
 }  // namespace
@@ -154,7 +166,11 @@ std::string Nvrtc::compile(const std::string& source, int architecture) const {
     names.push_back(file.name.data());
     contents.push_back(file.content.data());
   }
-  const std::vector<std::string> options = options_for(architecture);
+  std::vector<std::string> options = options_for(architecture);
+  // These two change only the time: fewer built-in declarations to parse, and no second cache behind our own.
+  if (std::pair(major_, minor_) >= std::pair(12, 4) && !is_custom_source(source)) options.emplace_back("--minimal");
+  if (std::pair(major_, minor_) >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  std::call_once(read_ahead_, read_ahead, path_);
   std::vector<const char*> flags(options.size());
   std::ranges::transform(options, flags.begin(), &std::string::c_str);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,7 @@ class Nvrtc {
   int major_ = 0;
   int minor_ = 0;
   std::vector<int> architectures_;
+  mutable std::once_flag read_ahead_;
 };
 
 /// A hash of a kernel's source and of the headers that it may include. It needs no NVRTC.

@@ -309,7 +309,8 @@ void add_best_pipeline(const Job& job, Tiling t, std::vector<Tactic>& tactics) {
       if (!best || cost < least) best = t, least = cost;
     }
   }
-  if (best) tactics.push_back({best->name(), least, [job, tiling = *best] { return build(job, tiling); }, best->order()});
+  if (best)
+    tactics.push_back({best->name(), least, [job, tiling = *best] { return build(job, tiling); }, best->order()});
 }
 
 std::vector<Load> loads_for(const Layer& layer) {

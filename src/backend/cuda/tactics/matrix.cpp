@@ -39,12 +39,14 @@ void add_mma_attention(const Job& job, std::vector<Tactic>& tactics) {
     // About twelve warps on a multiprocessor hide each other's latency; merging costs as much as a chunk.
     const std::int64_t waves = ceil_div(blocks * warps, std::int64_t{12} * job.target.multiprocessors);
     const double cost = 0.4 * static_cast<double>(waves * (ceil_div(chunks, split) + (split > 1 ? 1 : 0)));
-    tactics.push_back({fmt::format("mma split{}", split), cost, [=] {
+    tactics.push_back({fmt::format("mma split{}", split), cost,
+                       [=] {
                          return attention_source(job.step)
                              .constants({{"WARPS", warps}, {"SPLIT", split}})
                              .kernel("matrix/attention", blocks * warps * 32, warps * 32,
                                      attention_arguments(job.step));
-                       }, order});
+                       },
+                       order});
   }
 }
 
