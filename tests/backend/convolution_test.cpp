@@ -173,6 +173,14 @@ TEST_P(Convolution, MaxPoolsAfterStems) {
                  pooled(conv(input({2, 4, 37, 70}), 48, square(3)), {{2, 2}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, false)});
 }
 
+TEST_P(Convolution, MaxPoolsAfterThinLayers) {
+  const auto pooled = [&](Value* x, const Window& window) {
+    return graph.add(ops::Pool{ops::Pool::Kind::Max, window, /*ceil_mode=*/true}, {x});
+  };
+  check_tactics({conv(pooled(conv(conv(input({2, 8, 23, 31}), 21), 21, square(3), 21), {{2, 2}, {2, 2}}), 8),
+                 pooled(conv(input({1, 8, 9, 2}), 70), {{2, 3}, {3, 1}, {1, 1}, {1, 2}, {0, 2}})});
+}
+
 TEST_P(Convolution, Pools) {
   using Kind = ops::Pool::Kind;
   Value* x = input({2, 21, 14, 17});
