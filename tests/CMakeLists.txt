@@ -22,7 +22,7 @@ function(lobula_add_tests program)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(support|mock_driver|service|stream)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(support|mock_driver|service|stream|camera)/[^/]*$")
 lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
@@ -64,6 +64,9 @@ if(LOBULA_PYTHON)
   endforeach()
   if(LOBULA_SERVE)
     add_subdirectory(serve)
+  endif()
+  if(LOBULA_STREAM)
+    add_subdirectory(stream)
   endif()
   if(LOBULA_HUB)
     add_subdirectory(hub)

@@ -15,6 +15,7 @@
 #include "lobula/model.h"
 #include "lobula/npy.h"
 #include "lobula/options.h"
+#include "lobula/overlay.h"
 #include "lobula/picture.h"
 #include "lobula/progress.h"
 #include "lobula/results.h"

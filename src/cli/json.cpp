@@ -109,18 +109,28 @@ Json head_json(const HeadInfo& head) {
           {"max_detections", head.max_detections}};
 }
 
-}  // namespace
-
-std::string to_json(const std::filesystem::path& picture, const Result& result) {
+Json results_json(const Result& result) {
   Json results = Json::array();
   for (const Detection& detection : result.detections) results.push_back(detection_json(detection, result));
   for (const ClassScore& best : result.classes) results.push_back(class_json(best, result));
   if (!result.matte.empty()) results.push_back(matte_json(result));
+  return results;
+}
+
+}  // namespace
+
+std::vector<std::string> each_to_json(const Result& result) {
+  std::vector<std::string> each;
+  for (const Json& one : results_json(result)) each.push_back(line(one));
+  return each;
+}
+
+std::string to_json(const std::filesystem::path& picture, const Result& result) {
   return line({{"image", picture.filename().string()},
                {"path", picture.string()},
                {"width", result.width},
                {"height", result.height},
-               {"results", results},
+               {"results", results_json(result)},
                {"truncated", result.truncated}});
 }
 

@@ -12,6 +12,8 @@
 namespace lobula::cli {
 
 std::string to_json(const std::filesystem::path& picture, const Result& result);
+/// The members of its "results", the detections first.
+std::vector<std::string> each_to_json(const Result& result);
 std::string to_json(const std::filesystem::path& engine, const BuildReport& report);
 /// The content of a file that OpenPose's --write_json writes.
 std::string to_openpose_json(const Result& result);

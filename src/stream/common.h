@@ -3,7 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <chrono>
+#include <ctime>
 
 #include "service/log.h"
 #include "stream/address.h"
@@ -15,6 +17,14 @@ using Seconds = std::chrono::duration<double>;
 /// From some moment in the past. It never jumps.
 inline double steady_seconds() { return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 inline double unix_seconds() { return Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
+/// As strftime() writes it.
+inline std::string local_time(double unix_time, const char* format) {
+  const auto seconds = static_cast<std::time_t>(unix_time);
+  std::tm parts{};
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), format, localtime_r(&seconds, &parts))};
+}
 
 using service::Level;
 

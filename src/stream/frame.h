@@ -67,7 +67,9 @@ struct Frame {
   /// Seconds since the source's first frame, by the stream's timestamps. It only rises, across reconnections too.
   double time = 0;
   double timestamp = 0;                ///< Unix seconds at which the frame was decoded.
-  PictureView picture;                 ///< Mostly Nv12, and it may be on a GPU. Its size may change at any frame.
+  double fps = 0;  ///< What the stream declares, or 0. Only `time` is to be relied on.
+  bool live = false;
+  PictureView picture;                 ///< Bgra, or Nv12 that may be on a GPU. Its size may change at any frame.
   std::shared_ptr<const void> pixels;  ///< Keeps the picture alive. A decoder has few buffers, so keep no copy.
   bool inferred = false;               ///< False for a frame that the model skipped, whose result is empty.
   Result result;                       ///< As the model gave it.

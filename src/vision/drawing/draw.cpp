@@ -122,8 +122,7 @@ void paint_maps(Picture& canvas, const Result& result) {
     if (const std::optional<Mask>& mask = found->mask) paint_mask(canvas, *mask, class_colour(found->class_id));
 }
 
-void paint_object(Picture& canvas, const Detection& found, int thickness) {
-  const Colour colour = class_colour(found.class_id);
+void paint_object(Picture& canvas, const Detection& found, int thickness, const Colour& colour) {
   const auto width = static_cast<float>(thickness);
   if (found.xywhr) {
     const auto corners = found.xywhr->corners();
@@ -135,30 +134,53 @@ void paint_object(Picture& canvas, const Detection& found, int thickness) {
   paint_keypoints(canvas, found.keypoints, width);
 }
 
+void paint_path(Picture& canvas, const Overlay::Path& path, int thickness, int text_height) {
+  const std::size_t count = path.points.size();
+  for (std::size_t i = count > 2 ? 0 : 1; i < count; ++i)
+    paint_line(canvas, path.points[(i + count - 1) % count], path.points[i], static_cast<float>(thickness), path.colour);
+  if (count == 0 || path.caption.empty()) return;
+  const auto [x, y] = path.points.front();
+  const Picture text = render_text(path.caption, text_height, canvas.width());
+  paint_label(canvas, place_label(canvas, text, covered_pixels({x, y, x, y}, canvas), {}), text, path.colour);
+}
+
 }  // namespace
+
+void paint(Picture& canvas, const Result& result, const Overlay& overlay) {
+  if (canvas.format() != PixelFormat::Rgb || canvas.width() == 0)
+    fail<InputError>("only an Rgb picture can be painted on; convert it with Picture(view, PixelFormat::Rgb)");
+  // Sizes follow the picture's, so that labels stay readable when it is scaled to fit a screen.
+  const auto extent = static_cast<int>(std::sqrt(canvas.width() * canvas.height()));
+  const int thickness = overlay.thickness > 0 ? overlay.thickness : std::max(2, extent / 300);
+  const int text_height =
+      std::min(overlay.text_height > 0 ? overlay.text_height : std::max(16, extent / 36), canvas.height());
+
+  paint_maps(canvas, result);
+  for (const Overlay::Path& path : overlay.paths) paint_path(canvas, path, thickness, text_height);
+  std::vector<Picture> texts;
+  std::vector<Rectangle> places;
+  std::vector<Colour> colours;
+  for (std::size_t i = 0; i < result.detections.size(); ++i) {
+    const Detection& found = result.detections[i];
+    Overlay::Look look = i < overlay.looks.size() ? overlay.looks[i] : Overlay::Look{};
+    colours.push_back(look.colour.value_or(class_colour(found.class_id)));
+    if (overlay.boxes) paint_object(canvas, found, thickness, colours.back());
+    if (!overlay.captions || result.detections.size() > kMostLabels) continue;
+    if (look.caption.empty()) look.caption = fmt::format("{} {:.2f}", found.name, found.score);
+    texts.push_back(render_text(look.caption, text_height, canvas.width()));
+    places.push_back(place_label(canvas, texts.back(), covered_pixels(found.box, canvas), places));
+  }
+  // Labels lie over all boxes, and the best detection's over all others.
+  for (std::size_t i = texts.size(); i-- > 0;) paint_label(canvas, places[i], texts[i], colours[i]);
+  if (overlay.captions) paint_legend(canvas, legend_of(result), text_height);
+  if (overlay.footer.empty()) return;
+  const Picture text = render_text(overlay.footer, text_height, canvas.width());
+  paint_label(canvas, {0, canvas.height() - text_height, text.width(), canvas.height()}, text, {0, 0, 0});
+}
 
 Picture draw(const PictureView& picture, const Result& result) {
   Picture canvas(picture, PixelFormat::Rgb);
-  // Sizes follow the picture's, so that labels stay readable when it is scaled to fit a screen.
-  const auto extent = static_cast<int>(std::sqrt(canvas.width() * canvas.height()));
-  const int thickness = std::max(2, extent / 300);
-  const int text_height = std::min(std::max(16, extent / 36), canvas.height());
-
-  paint_maps(canvas, result);
-  std::vector<Picture> texts;
-  std::vector<Rectangle> places;
-  for (const Detection& detection : result.detections) {
-    paint_object(canvas, detection, thickness);
-    if (result.detections.size() > kMostLabels) continue;
-    const Rectangle box = covered_pixels(detection.box, canvas);
-    const std::string label = fmt::format("{} {:.2f}", detection.name, detection.score);
-    texts.push_back(render_text(label, text_height, canvas.width()));
-    places.push_back(place_label(canvas, texts.back(), box, places));
-  }
-  // Labels lie over all boxes, and the best detection's over all others.
-  for (std::size_t i = texts.size(); i-- > 0;)
-    paint_label(canvas, places[i], texts[i], class_colour(result.detections[i].class_id));
-  paint_legend(canvas, legend_of(result), text_height);
+  paint(canvas, result);
   return canvas;
 }
 

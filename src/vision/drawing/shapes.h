@@ -3,12 +3,9 @@
 
 #include <array>
 
-#include "lobula/picture.h"
-#include "lobula/results.h"
+#include "lobula/overlay.h"
 
 namespace lobula {
-
-using Colour = std::array<std::uint8_t, 3>;
 
 /// Hues a golden section of the circle apart, so that classes with close numbers differ most.
 Colour class_colour(int class_id);
