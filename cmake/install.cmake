@@ -25,7 +25,7 @@ install(TARGETS lobula_shared EXPORT lobula)
 install(EXPORT lobula NAMESPACE lobula:: FILE lobulaConfig.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/lobulaConfigVersion.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/lobula TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
 set(CPACK_GENERATOR DEB)

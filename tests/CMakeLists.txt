@@ -22,7 +22,7 @@ function(lobula_add_tests program)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(support|mock_driver|service|stream|camera)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(fuzz|support|mock_driver|service|stream|camera)/[^/]*$")
 lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
@@ -57,6 +57,11 @@ if(LOBULA_PYTHON)
   set(Python.MockGpu test_mock_gpu.py)
   set(Python.Tracker test_tracker.py)
   set(Install.FindPackage test_install.py)
+  foreach(topic limits old_engines storage typed_files)
+    add_test(NAME Command.${topic} COMMAND ${Python_EXECUTABLE} -m pytest -ra -p no:cacheprovider tests/cli/test_${topic}.py
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(Command.${topic} PROPERTIES ENVIRONMENT "${environment}")
+  endforeach()
   foreach(test Python.Package Python.Tensors Python.Tracker Python.MockGpu Install.FindPackage)
     add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -ra -p no:cacheprovider tests/python/${${test}}
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -9,6 +9,7 @@
 #include "lobula/error.h"
 #include "lobula/evaluate.h"
 #include "lobula/extend.h"
+#include "lobula/files.h"
 #include "lobula/gpu_decoder.h"
 #include "lobula/machine.h"
 #include "lobula/memory.h"

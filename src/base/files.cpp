@@ -16,6 +16,7 @@ namespace lobula {
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes) {
   std::error_code error;
   const auto size = static_cast<std::int64_t>(std::filesystem::file_size(path, error));
+  if (error == std::errc::not_supported) fail<FileError>("{}: is a pipe or a device; save it as a file", path.string());
   if (error) fail<FileError>("{}: {}; check the path", path.string(), error.message());
   if (size > max_bytes) fail<FileError>("{}: its {} bytes are over the limit of {}", path.string(), size, max_bytes);
   std::string bytes(size, '\0');
@@ -25,11 +26,16 @@ std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes)
   return bytes;
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path)
-    : path_(std::move(path)), aside_(path_.parent_path() / fmt::format(".lobula-{:08x}.part", std::random_device{}())) {
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
   std::error_code ignored;  // open() reports the same cause.
-  std::filesystem::create_directories(path_.parent_path(), ignored);
-  descriptor_ = ::open(aside_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  // Renaming would put a plain file in the device's place. /dev/stdout may be a link to a plain file.
+  if (is_other(status(path_, ignored)) || path_.parent_path() == "/dev" || path_.parent_path() == "/dev/fd") {
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  } else {
+    aside_ = path_.parent_path() / fmt::format(".lobula-{:08x}.part", std::random_device{}());
+    std::filesystem::create_directories(path_.parent_path(), ignored);
+    descriptor_ = ::open(aside_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  }
   if (descriptor_ < 0) fail_to_write();
 }
 
@@ -47,6 +53,7 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
+  if (aside_.empty()) return;
   if (::fsync(descriptor_) != 0 || ::rename(aside_.c_str(), path_.c_str()) != 0) fail_to_write();
   aside_.clear();
 }

@@ -5,13 +5,15 @@
 #include <string>
 #include <string_view>
 
+#include "lobula/files.h"
+
 namespace lobula {
 
 /// Throws FileError if the file cannot be read or is longer than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes);
 
 /// A file written aside, then synced and renamed by commit(): readers see the old content or the new, never a part.
-/// Missing folders are made. Without a commit, nothing is left behind.
+/// Missing folders are made. Without a commit, nothing is left behind. A device or a pipe is written in place.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -29,8 +31,6 @@ class AtomicFile {
   std::filesystem::path aside_;
   int descriptor_ = -1;
 };
-
-void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// The variable's value, or "" if it is not set.
 std::string environment(const char* name);

@@ -12,7 +12,6 @@
 #include "base/limits.h"
 
 namespace lobula {
-namespace {}  // namespace
 
 std::string_view to_string(DataType type) {
   constexpr std::array kNames{"float32", "float16", "float64", "int64", "int32", "int8", "uint8", "bool"};

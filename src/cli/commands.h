@@ -8,6 +8,7 @@
 
 #include "lobula/build.h"
 #include "lobula/evaluate.h"
+#include "lobula/files.h"
 #include "lobula/model.h"
 #include "lobula/track.h"
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <fstream>
 #include <mutex>
 #include <system_error>
 #include <utility>
@@ -61,13 +60,6 @@ void print(std::string_view line) {
 }
 
 void print_field(std::string_view heading, std::string_view value) { print(fmt::format("{:<14} {}", heading, value)); }
-
-void save_text(const std::filesystem::path& path, std::string_view text) {
-  std::error_code ignored;  // Writing reports the same cause.
-  create_directories(path.parent_path(), ignored);
-  if (!(std::ofstream(path) << text << std::endl))
-    throw FileError(fmt::format("{}: cannot be written: {}", path.string(), std::generic_category().message(errno)));
-}
 
 void note(std::string_view line) { write_line(stderr, line); }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -14,8 +13,6 @@ namespace lobula::cli {
 void print(std::string_view line);
 /// A line of results with a heading in its first column.
 void print_field(std::string_view heading, std::string_view value);
-/// Writes a report to a file, making missing folders. Throws FileError if it cannot.
-void save_text(const std::filesystem::path& path, std::string_view text);
 void note(std::string_view line);
 void note_error(std::string_view message);
 void note_device(const DeviceInfo& device);

@@ -81,7 +81,7 @@ int bench(const Request& request) {
   const Benchmark result = model.benchmark(options);
   if (result.batch != options.batch)
     note(fmt::format("The batch is {}, a multiple of the one that the model was exported at.", result.batch));
-  if (!request.trace.empty()) save_text(request.trace, chrome_trace(result));
+  if (!request.trace.empty()) write_file(request.trace, chrome_trace(result) + '\n');
   if (request.json) {
     print(to_json(model, result));
     return kSuccess;

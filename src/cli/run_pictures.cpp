@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <fstream>
 #include <future>
 #include <numeric>
 #include <optional>
@@ -191,8 +190,11 @@ std::string to_text(const fs::path& path, const Result& result, std::string_view
 }
 
 void save_text(const fs::path& path, const std::string& text, Failures& failures) {
-  if (!(std::ofstream(path) << text << '\n' << std::flush))
-    failures.report(fmt::format("{}: cannot be written; check the folder's permissions and free space", path.string()));
+  try {
+    write_file(path, text + '\n');
+  } catch (const FileError& error) {
+    failures.report(error.what());
+  }
 }
 
 /// Wall-clock time, so it includes whatever decoding and saving the network had to wait for.
@@ -269,8 +271,9 @@ int run_pictures(const Request& request) {
       print(request.json ? to_json(batch[i].path, results[i])
                          : to_text(batch[i].path, results[i], model.description().task));
       if (results[i].truncated)
-        note(fmt::format("{}: only the best {} objects are listed; raise --conf", batch[i].path.string(),
-                         results[i].detections.size()));
+        note(fmt::format(
+            "{}: only the best {} objects are listed; raise --conf, or max_detections in a YAML description",
+            batch[i].path.string(), results[i].detections.size()));
       if (keypoint_files)
         save_text(keypoint_files->claim(batch[i].path.stem().string() + "_keypoints.json"),
                   to_openpose_json(results[i]), failures);

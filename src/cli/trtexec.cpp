@@ -34,7 +34,7 @@ void info(std::string_view text) { log('I', text); }
 void warn(std::string_view text) { log('W', text); }
 
 void export_json(const std::string& path, const Json& json) {
-  if (!path.empty()) save_text(path, json.dump(-1, ' ', false, Json::error_handler_t::replace));
+  if (!path.empty()) write_file(path, json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 bool matches(std::string_view pattern, std::string_view name) {
@@ -325,7 +325,11 @@ int trtexec(std::span<const std::string> arguments) {
     carry_out(request);
     status = kSuccess;
   } catch (const Error& error) {
-    log('E', error.what());
+    std::string message = error.what();
+    constexpr std::string_view kWeights = "--weights";  // The library names the option as the other commands do.
+    if (const std::size_t at = message.rfind(kWeights); status == kFailure && at != std::string::npos)
+      message.replace(at, kWeights.size(), "--model");
+    log('E', message);
   }
   print(fmt::format("&&&& {} {}", status == kSuccess ? "PASSED" : "FAILED", banner));
   return status;

@@ -1,7 +1,6 @@
 #include "lobula/options.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/fail.h"
@@ -23,15 +22,6 @@ void require_fraction(std::string_view what, std::optional<float> value) {
 }
 
 }  // namespace
-
-std::string to_string(Size size) { return fmt::format("{}x{}", size.width, size.height); }
-
-std::string_view to_string(Precision precision) {
-  constexpr std::array kNames{"auto", "fp32", "fp16", "int8"};
-  return kNames.at(static_cast<std::size_t>(precision));
-}
-
-std::string_view to_string(Padding padding) { return padding == Padding::Full ? "full" : "minimal"; }
 
 void validate(const ModelOptions& options) {
   const std::string& device = options.device;

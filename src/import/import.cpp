@@ -31,7 +31,7 @@ Network read_local(const std::filesystem::path& path, const ModelOptions& option
     network = read_onnx(path, needs_file);
   }
   if (!options.weights.empty()) fail<InputError>("{}: it has its own weights; leave out --weights", path.string());
-  if (!options.cfg.empty()) darknet::attach_heads(network, options.cfg);
+  if (!options.cfg.empty()) darknet::attach_heads(network, options.cfg, options.notice);
   return network;
 }
 

@@ -7,7 +7,7 @@
 #include "import/context.h"
 #include "import/operators/custom.h"
 #include "import/operators/table.h"
-#include "import/operators/varying.h"
+#include "import/operators/varying/expander.h"
 
 namespace lobula {
 namespace {

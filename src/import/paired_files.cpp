@@ -140,8 +140,8 @@ std::optional<Network> read_paired_files(const fs::path& path, const ModelOption
     const std::optional<fs::path> found = find_other_half(path, is_cfg ? kDarknetWeights : kCaffemodel, options.weights,
                                                           weights == Weights::Needed, needs_file);
     if (is_cfg && !options.cfg.empty()) fail<InputError>("{}: it is a cfg itself; leave out --cfg", path.string());
-    Network network = is_cfg ? darknet::read_model(path, found) : read_caffe(path, found, options);
-    if (!options.cfg.empty()) darknet::attach_heads(network, options.cfg);
+    Network network = is_cfg ? darknet::read_model(path, found, options.notice) : read_caffe(path, found, options);
+    if (!options.cfg.empty()) darknet::attach_heads(network, options.cfg, options.notice);
     network.metadata["weights"] = found ? found->filename().string() : "none found; give --weights to run it";
     return network;
   }
@@ -150,7 +150,7 @@ std::optional<Network> read_paired_files(const fs::path& path, const ModelOption
   if (!darknet && !is_caffemodel(head)) return std::nullopt;
   if (!options.weights.empty()) fail<InputError>("{}: it holds weights itself; leave out --weights", path.string());
   const fs::path layers = find_other_half(path, darknet ? kCfg : kPrototxt, options.cfg, true, needs_file).value();
-  return darknet ? darknet::read_model(layers, path) : read_caffe(layers, path, options);
+  return darknet ? darknet::read_model(layers, path, options.notice) : read_caffe(layers, path, options);
 }
 
 }  // namespace lobula

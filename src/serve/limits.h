@@ -1,4 +1,4 @@
-// The server's limits that no flag changes. docs/serving.md lists them for users.
+// The server's limits that no flag changes. docs/limits.md lists them for users.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +12,7 @@ using service::limits::kHeaderBytes;
 using service::limits::kIdleSeconds;
 
 constexpr std::size_t kControlBodyBytes = 1 << 20;  // Of any request but an inference, and of a config.pbtxt.
+constexpr std::size_t kLabelFileBytes = 64 << 20;
 constexpr std::size_t kJsonDepth = 32;
 constexpr std::size_t kJsonValues = 100'000;  // Besides the elements of tensors.
 constexpr std::size_t kAxes = 12;

@@ -174,6 +174,8 @@ TEST_F(CommandLine, TrtexecFailsAsScriptsExpect) {
   expect_failure("--shapes=input:1x3x32x64", 1, {"no input 'input'", "'images'"});
   expect_failure("--shapes=images:1x3x64x64", 1, {"1x3x32x64"});
   expect_failure("--loadInputs=images:red.png", 1, {"red.png", "24576"});
+  const Outcome bare = lobula({"trtexec", "--deploy=" + fs::absolute("tests/peers/assorted.prototxt").string()});
+  expect_words(bare.err, {"no assorted.caffemodel", "with --model"});
 }
 
 TEST_F(CommandLine, RunPrintsObjectsAndSavesADrawing) {

@@ -126,6 +126,7 @@ TEST(OnnxOperators, RecentNormalisations) {
   const Tensor x = counting({1, 4, 1});
   OneNode{"GroupNormalization", {x, reals({1, 2}), reals({0, 10})}, groups, 18}.expect({-1, 1, 8, 12});
   OneNode{"GroupNormalization", {x, reals({1, 2, 3, 4}), reals({0, 0, 0, 1})}, groups, 21}.expect({-1, 2, -3, 5});
+  OneNode{"MeanVarianceNormalization", {reals({3, 7})}, {{"axes", Integers{0}}}}.expect({-1, 1});
   OneNode{"RMSNormalization", {reals({1, 7}), reals({1, 2})}, {{"epsilon", 0.F}}}.expect({0.2F, 2.8F});
   OneNode{"LpNormalization", {Tensor::from<float>({2, 2}, {3, 4, 0, 0})}}.expect({0.6F, 0.8F, 0, 0});
 }

@@ -411,3 +411,12 @@ def test_examples(detector: Path, photo: Path, tmp_path: Path) -> None:
     assert printed == "red 1.00 [12.0, 12.0, 36.0, 36.0]\nblue 0.60 [76.0, 28.0, 100.0, 52.0]\n"
     assert PIL.Image.open(tmp_path / "drawn.jpg").size == (128, 64)
     assert python(ROOT / "examples/threads.py", detector, *[photo] * 8) == f"{photo} red blue\n" * 8
+
+
+@pytest.mark.parametrize("name", ["darknet", "caffe", "plugin"])
+def test_engines_with_yolo_layers_prelu_or_nms_need_no_library(name: str) -> None:
+    engine = ROOT / f"tests/engine/releases/0.1.0/{name}.lobula"
+    expected = json.loads(engine.with_suffix(".json").read_text())
+    result = lobula.load(engine, device="cpu")(engine.with_name("photo.png"))
+    assert_allclose(result.scores, [found["score"] for found in expected], atol=0.001)
+    assert_allclose(result.boxes[0], expected[0]["box"], atol=0.1)

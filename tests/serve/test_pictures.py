@@ -111,3 +111,14 @@ def test_real_models_give_what_the_command_does(start: Start, repository: Path, 
         command = [str(LOBULA), "run", str(file), str(picture), "--json", "--device=cpu"]
         expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         assert server.call("/v1/models/m/predict", picture.read_bytes()).json["results"] == expected["results"]
+
+
+def test_engines_with_yolo_layers_prelu_or_nms_need_no_library(start: Start) -> None:
+    folder = ROOT / "tests/engine/releases/0.1.0"
+    names = ["darknet", "caffe", "plugin"]
+    server = start({f"{name}.plan": (folder / f"{name}.lobula").read_bytes() for name in names})
+    for name in names:
+        expected = json.loads((folder / f"{name}.json").read_text())
+        found = server.call(f"/v1/models/{name}/predict", (folder / "photo.png").read_bytes()).json["results"]
+        assert [one["score"] for one in found] == pytest.approx([one["score"] for one in expected], abs=0.001)
+        assert found[0]["box"] == pytest.approx(expected[0]["box"], abs=0.1)

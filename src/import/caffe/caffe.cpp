@@ -6,8 +6,8 @@
 
 #include "base/files.h"
 #include "base/limits.h"
-#include "import/caffe/layers.h"
 #include "import/caffe/schema.pb.h"
+#include "import/caffe/wiring.h"
 #include "import/context.h"
 
 namespace lobula::caffe {

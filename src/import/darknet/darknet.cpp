@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "import/context.h"
 #include "import/darknet/layers.h"
 
@@ -83,8 +84,7 @@ void read_block(WeightFile& file, const Block& block, std::span<float> weights, 
 }
 
 /// The lines of a .names file as a Python list, if there is one for each class.
-std::optional<std::string> names_in(const fs::path& path, std::int64_t classes) {
-  const std::string text = read_file(path, limits::kLabelFileBytes);
+std::optional<std::string> names_in(std::string_view text, std::int64_t classes) {
   std::string list;
   for_each_listed(text, [&](std::string_view name) {
     list += list.empty() ? "['" : ", '";
@@ -93,26 +93,36 @@ std::optional<std::string> names_in(const fs::path& path, std::int64_t classes) 
     list += "'";
     --classes;
   });
-  return classes == 0 && text.find('\0') == std::string::npos ? std::optional(list + "]") : std::nullopt;
+  return classes == 0 ? std::optional(list + "]") : std::nullopt;
 }
 
 /// Takes labels from the .names file of the cfg's own name, else from the only one beside it that has as many.
-void find_labels(Network& network, const fs::path& cfg, std::int64_t classes) {
+void find_labels(Network& network, const fs::path& cfg, std::int64_t classes, const Notice& notice) {
   std::vector<std::string> fitting;
+  std::vector<std::string> passed_over;
   std::error_code unlisted;
   for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(cfg).parent_path(), unlisted)) {
     if (!has_extension(entry.path(), ".names") || !entry.is_regular_file(unlisted)) continue;
-    const std::optional<std::string> names = names_in(entry.path(), classes);
-    if (!names) continue;
-    if (lower_case(entry.path().stem()) == lower_case(cfg.stem())) network.metadata["names"] = *names;
-    fitting.push_back(*names);
+    const std::string text = read_file(entry.path(), limits::kLabelFileBytes);
+    const std::string name = entry.path().filename();
+    const bool namesake = lower_case(entry.path().stem()) == lower_case(cfg.stem());
+    if (!is_utf8(text)) {
+      passed_over.push_back(name + " is not UTF-8 text, so it gives no labels; save it as UTF-8.");
+    } else if (const std::optional<std::string> names = names_in(text, classes)) {
+      if (namesake) network.metadata["names"] = *names;
+      fitting.push_back(*names);
+    } else if (namesake) {
+      passed_over.push_back(
+          fmt::format("{} gives no labels; write one line for each of the {} classes.", name, classes));
+    }
   }
   if (fitting.size() == 1) network.metadata.emplace("names", fitting[0]);
+  if (notice && !network.metadata.contains("names")) std::ranges::for_each(passed_over, notice);
 }
 
 }  // namespace
 
-Network read_model(const fs::path& cfg, const std::optional<fs::path>& weights) {
+Network read_model(const fs::path& cfg, const std::optional<fs::path>& weights, const Notice& notice) {
   Architecture architecture = read_cfg(cfg);
   const std::int64_t bytes = weight_bytes(architecture);
   if (bytes > limits::kWeightFileBytes)
@@ -129,17 +139,17 @@ Network read_model(const fs::path& cfg, const std::optional<fs::path>& weights) 
       if (file) read_block(*file, block, filters.values<float>(), bias.values<float>());
     }
   });
-  if (!architecture.grids.empty()) find_labels(network, cfg, architecture.grids[0].classes);
+  if (!architecture.grids.empty()) find_labels(network, cfg, architecture.grids[0].classes, notice);
   return std::move(network);
 }
 
-void attach_heads(Network& network, const fs::path& cfg) {
+void attach_heads(Network& network, const fs::path& cfg, const Notice& notice) {
   const Architecture architecture = read_cfg(cfg);
   if (architecture.grids.empty())
     fail<InputError>("{}: it has no [yolo] or [region] layer; give --cfg the detector's own cfg", cfg.string());
   network.metadata.erase("lobula.head");
   for (const auto& [key, value] : architecture.network.metadata) network.metadata[key] = value;
-  find_labels(network, cfg, architecture.grids[0].classes);
+  find_labels(network, cfg, architecture.grids[0].classes, notice);
 }
 
 }  // namespace lobula::darknet

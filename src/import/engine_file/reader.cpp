@@ -116,6 +116,9 @@ class Reader {
     tensors_read_[index] = true;
     Tensor tensor(type, shape);
     file_.read_into(file_.entries()[index], {reinterpret_cast<char*>(tensor.bytes().data()), tensor.bytes().size()});
+    if (type == DataType::Bool &&
+        std::ranges::any_of(tensor.bytes(), [](std::byte byte) { return byte > std::byte{1}; }))
+      fail_damaged("a Boolean is neither 0 nor 1");
     return tensor;
   }
 

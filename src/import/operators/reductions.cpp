@@ -206,6 +206,14 @@ Values lp_normalization(const Call& call) {
   return {call.apply(Where, {call.apply_number(Equal, norm, 0), call.number(0), call.apply(Div, {x, norm})})};
 }
 
+Values mean_variance_normalization(const Call& call) {
+  Value* x = call.input(0);
+  const Axes axes = checked_axes(call.integers("axes", Integers{0, 2, 3}), x->rank());
+  Value* centred = call.apply(Sub, {x, mean(call, x, axes)});
+  Value* deviation = call.apply(Sqrt, {mean(call, square(call, centred), axes)});
+  return {call.apply(Div, {centred, call.apply_number(Add, deviation, 1e-9)})};
+}
+
 Values local_response_normalization(const Call& call) {
   Value* x = call.input_of_rank(0, 3);
   const std::int64_t channels = x->shape[1];
@@ -239,6 +247,7 @@ Table reduction_operators() {
           {"LayerNormalization", layer_normalization},
           {"LogSoftmax", softmax_like<log_softmax>},
           {"LpNormalization", lp_normalization},
+          {"MeanVarianceNormalization", mean_variance_normalization},
           {"RMSNormalization", rms_normalization},
           {"ReduceL1", reduction<l1>},
           {"ReduceL2", reduction<l2>},

@@ -185,8 +185,8 @@ std::string_view read_form(std::string_view body, std::string_view boundary, Par
 
 }  // namespace
 
-serve::Request read_inference(const std::shared_ptr<Request>& request, const Repository& repository,
-                              const std::string& model, const std::string& version) {
+serve::Request read_inference(const std::shared_ptr<Request>& request, const std::string& model,
+                              const std::string& version, const std::function<Signature()>& signature) {
   serve::Request inference{model, version};
   const std::string_view length = request->header("inference-header-content-length");
   const std::size_t json_bytes =
@@ -195,7 +195,7 @@ serve::Request read_inference(const std::shared_ptr<Request>& request, const Rep
     reject("Inference-Header-Content-Length must be from 0 to the body's {} bytes, not {:.40}", request->body.size(),
            length);
   if (json_bytes == 0 && !length.empty()) {
-    inference.inputs.push_back(read_bare_input(request, repository.find(model, version)->signature()));
+    inference.inputs.push_back(read_bare_input(request, signature()));
     inference.parameters["binary_data_output"] = "true";
     return inference;
   }

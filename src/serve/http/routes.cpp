@@ -71,9 +71,9 @@ void unsupported(const Exchange& exchange) {
 void infer_now(const Exchange& exchange, bool picture) {
   Service& service = exchange.service;
   decompress(*exchange.request, service.options.max_body_bytes);
-  serve::Request request = picture
-                               ? read_picture(exchange.request, exchange.name, exchange.version)
-                               : read_inference(exchange.request, service.repository, exchange.name, exchange.version);
+  const auto signature = [&] { return service.repository.find(exchange.name, exchange.version)->signature(); };
+  serve::Request request = picture ? read_picture(exchange.request, exchange.name, exchange.version)
+                                   : read_inference(exchange.request, exchange.name, exchange.version, signature);
   const bool binary = bool_parameter(request.parameters, "binary_data_output").value_or(false);
   service.repository.infer(std::move(request), [exchange, picture, binary](serve::Response result) {
     exchange.answer([&] {

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
+#include "serve/limits.h"
 #include "serve/shared.h"
 
 namespace lobula::serve {
 namespace {
-
-constexpr std::size_t kLabelFileBytes = 64 << 20;
 
 const Port& require_port(const std::vector<Port>& ports, const std::string& name, std::string_view kind) {
   const Port* port = find_port(ports, name);
@@ -19,7 +18,7 @@ const Port& require_port(const std::vector<Port>& ports, const std::string& name
 
 /// A line is a class, so a blank one counts, unless the others are just as many as the classes.
 std::vector<std::string> read_labels(const std::filesystem::path& file, const Shape& dims) {
-  const std::string text = read_text(file, kLabelFileBytes);
+  const std::string text = read_text(file, limits::kLabelFileBytes);
   std::vector<std::string> labels;
   for (const std::string_view line : split(trimmed(text).empty() ? "" : std::string_view(text), '\n'))
     labels.emplace_back(trimmed(line));

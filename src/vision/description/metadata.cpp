@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "vision/description/keys.h"
 #include "vision/description/settings.h"
 #include "vision/description/yaml.h"
@@ -62,7 +63,7 @@ Metadata read_metadata(MetadataValues values, const ModelOptions& options) {
 std::vector<std::string> read_labels(const std::filesystem::path& path) {
   if (is_named_as_yaml(path)) return read_dataset_labels(path);
   const std::string content = read_file(path, limits::kLabelFileBytes);
-  if (content.find('\0') != std::string::npos)
+  if (!is_utf8(content))
     fail<InputError>("{}: this is not UTF-8 text; save the labels as UTF-8, one on each line", path.string());
 
   std::vector<std::string> labels;

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "import/engine_file/engine_file.h"
 #include "import/import.h"
 #include "vision/description/settings.h"
@@ -35,7 +36,9 @@ bool is_description(const fs::path& path) {
   std::string start(4096, '\0');
   start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
   const auto is_text = [](std::uint8_t byte) { return byte >= ' ' || std::isspace(byte) != 0; };
-  return std::ranges::all_of(start, is_text) && ('\n' + start).find("\nmodel:") != std::string::npos;
+  if (!std::ranges::all_of(start, is_text)) return false;
+  if (start.starts_with("\xef\xbb\xbf")) start.erase(0, 3);
+  return ('\n' + lower_case(start)).find("\nmodel:") != std::string::npos;
 }
 
 /// Aliases may repeat a node without end, so both the depth and the length are bounded.
@@ -44,6 +47,7 @@ void append_literal(std::string& text, const YAML::Node& node, int depth) {
     fail<ModelError>("it is over the limit of {} bytes, nested {} deep", limits::kMetadataValueBytes,
                      limits::kMetadataNesting);
   if (!node.IsMap() && !node.IsSequence()) {
+    if (!is_utf8(node.Scalar())) fail<ModelError>("this is not UTF-8 text; save the file as UTF-8");
     text += python_string(node.IsNull() ? "null" : node.Scalar());
     return;
   }

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <locale>
 #include <string>
 #include <vector>
 
 #include "base/embedded.h"
+#include "base/utf8.h"
 
 #define STBTT_STATIC
 #define STB_TRUETYPE_IMPLEMENTATION
@@ -25,18 +25,6 @@ const stbtt_fontinfo& label_font() {
     return loaded;
   }();
   return font;
-}
-
-std::u32string code_points(std::string_view text) {
-  std::u32string points(text.size(), 0);
-  std::mbstate_t state{};
-  const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
-  const char8_t* bytes_end = nullptr;
-  char32_t* points_end = nullptr;
-  std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic())
-      .in(state, bytes, bytes + text.size(), bytes_end, points.data(), points.data() + points.size(), points_end);
-  points.resize(points_end - points.data());
-  return points;
 }
 
 struct PlacedGlyph {

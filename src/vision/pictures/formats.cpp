@@ -81,6 +81,8 @@ Picture read_picture(const std::filesystem::path& path) {
     return decode_picture(std::as_bytes(std::span(content)));
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", path.string(), error.what());
+  } catch (const Error&) {
+    fail<Error>("{}: there is not enough memory for its pixels; scale it down", path.string());
   }
 }
 

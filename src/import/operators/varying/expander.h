@@ -1,5 +1,5 @@
 // Expands nodes whose inputs or results may have sizes that depend on the data. An operator runs at capacity as it
-// would on any tensor, and a rule here says what becomes of the counts. One that has no rule refuses such inputs.
+// would on any tensor, and its rule says what becomes of the counts. One that has no rule refuses such inputs.
 #pragma once
 
 #include "import/operators/counts.h"

@@ -1,0 +1,1 @@
+"""The command, as a process with limits on its memory, its files and its life."""

@@ -1,0 +1,29 @@
+# The fuzz targets. With LOBULA_FUZZ they make a program; otherwise they only compile, so that they keep up.
+set(targets main.cpp models.cpp requests.cpp left_out.cpp)
+if(NOT LOBULA_FUZZ)
+  add_library(lobula_fuzz OBJECT ${targets})
+  target_compile_options(lobula_fuzz PRIVATE -O0)
+  target_link_libraries(lobula_fuzz PRIVATE lobula lobula_service)
+  return()
+endif()
+
+# Instrumented code is slow to compile, so this takes only what reads a model, a configuration or a request.
+get_target_property(parsers lobula SOURCES)
+list(FILTER parsers INCLUDE REGEX "/src/(base|graph|import|vision/description|vision/heads)/")
+list(FILTER parsers EXCLUDE REGEX "/import/hub/|/heads/(reading|slots|tiles)\\.cpp$")
+foreach(source serve/grpc/inference serve/http/inference serve/json serve/models/regions serve/models/request
+               serve/models/served_model serve/models/settings serve/models/signature service/access
+               service/http/message service/text service/workers)
+  list(APPEND parsers ${PROJECT_SOURCE_DIR}/src/${source}.cpp)
+endforeach()
+
+add_executable(lobula_fuzz ${targets} ${parsers})
+foreach(property COMPILE_DEFINITIONS INCLUDE_DIRECTORIES LINK_LIBRARIES)
+  get_target_property(value lobula ${property})
+  set_property(TARGET lobula_fuzz PROPERTY ${property} ${value})
+endforeach()
+target_link_libraries(lobula_fuzz PRIVATE lobula_serve_schemas z crypto)
+target_link_options(lobula_fuzz PRIVATE -fsanitize=fuzzer)
+target_compile_options(lobula_fuzz PRIVATE -O1)
+target_compile_options(lobula_serve_schemas PRIVATE -O0)
+target_precompile_headers(lobula_fuzz PRIVATE <algorithm> <filesystem> <functional> <map> <memory> <variant> <fmt/core.h>)

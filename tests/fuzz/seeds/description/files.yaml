@@ -1,0 +1,6 @@
+model: detector.cfg
+labels:
+  - cat
+  - dog
+size: 64
+pad: minimal
