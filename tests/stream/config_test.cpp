@@ -369,11 +369,21 @@ TEST_F(StreamConfig, DeepStreamAppInYamlReadsItsCsv) {
   save("sources.csv",
        "\xef\xbb\xbf"
        "enable,type,uri,cudadec-memtype\r\n\r\n0,2,a.mp4,0\r\n1, 4 ,rtsp://camera/1,0\r\n");
-  const Config config = read("source:\n  csv-file-path: sources.csv\nsink0:\n  enable: 1\n  type: 2\n", {"m.onnx"});
+  const Config config =
+      read("source:\n  csv-file-path: sources.csv\nsink0:\n  enable: 1\n  type: 1\n  type: 2\n", {"m.onnx"});
   ASSERT_EQ(config.settings.sources.size(), 1);
   EXPECT_EQ(config.settings.sources[0].address, "rtsp://camera/1");
   EXPECT_TRUE(config.settings.window);
   expect_notes(config, {"cudadec-memtype (line 4)"});
+}
+
+TEST_F(StreamConfig, DeepStreamAppTakesAListOfSources) {
+  const Config config = read(
+      "[tiled-display]\nenable=2\n[source-list]\nlist=rtsp://a/1;rtsp://b/1;\n[source-attr-all]\nlatency=50\n", {"m"});
+  ASSERT_EQ(config.settings.sources.size(), 2);
+  EXPECT_EQ(config.settings.sources[1].address, "rtsp://b/1");
+  EXPECT_EQ(config.settings.sources[1].latency, 0.05);
+  EXPECT_TRUE(config.settings.video.tiled);
 }
 
 constexpr const char* kMaskCam = R"([mqtt]

@@ -112,7 +112,25 @@ class App {
     }
   }
 
+  /// It takes the place of the numbered groups.
+  void read_source_list(const Node& list) {
+    SourceSettings source;
+    read_network(root_.group("source-attr-all"), source);
+    for (const Node& uri : list.parts()) {
+      source.address = address_of(uri);
+      add_source(source, list);
+    }
+  }
+
+  void add_source(SourceSettings source, const Node& origin) {
+    if (settings_.sources.size() == kMostSources)
+      origin.refuse(fmt::format("there are over {} sources, which is the limit", kMostSources));
+    source.name = std::to_string(settings_.sources.size());
+    settings_.sources.push_back(std::move(source));
+  }
+
   void read_sources() {
+    if (const Node* list = root_.group("source-list").find("list")) return read_source_list(*list);
     for (const Node* group : numbered("source")) {
       const Node* csv = group->find("csv-file-path");
       if (csv == nullptr) {
@@ -161,12 +179,10 @@ class App {
     const int copies = integer_in(group, "num-sources", 1, {0, kMostSources});
     if (type != Type::ManyUris && copies > 1) group.require("num-sources").decline("it is for type=3");
     for (int i = 0; i < (type == Type::ManyUris ? std::max(copies, 1) : 1); ++i) {
-      if (settings_.sources.size() == kMostSources)
-        group.refuse(fmt::format("there are over {} sources, which is the limit", kMostSources));
-      SourceSettings& copy = settings_.sources.emplace_back(source);
-      copy.name = std::to_string(settings_.sources.size() - 1);
+      SourceSettings copy = source;
       if (const std::size_t at = copy.address.find("%d"); type == Type::ManyUris && at != std::string::npos)
         copy.address.replace(at, 2, std::to_string(i));
+      add_source(std::move(copy), group);
     }
   }
 

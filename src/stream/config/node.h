@@ -45,6 +45,7 @@ class Node {
   std::vector<Node> items;
   std::shared_ptr<const std::filesystem::path> file;  ///< Null for a variable of the environment.
   int line = 0;
+  bool repeated = false;  ///< In YAML, its key was given before.
 
   [[noreturn]] void refuse(std::string_view problem) const;
   [[noreturn]] void refuse_value(std::string_view expected) const;

@@ -62,7 +62,7 @@ bool is_enabled(const Node& group) {
   if (group.kind == Node::Kind::Empty) return false;
   const Node* enable = group.find("enable");
   if (enable == nullptr) group.decline("it has no enable=1");
-  if (enable != nullptr && enable->flag()) return true;
+  if (enable != nullptr && (enable->value == "2" || enable->flag())) return true;  // Tiles may have 2.
   group.pass_over();
   return false;
 }

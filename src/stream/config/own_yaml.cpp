@@ -313,6 +313,12 @@ void read_section(const Node& root, std::string_view key, std::optional<Value>& 
   section = read_strictly(*node, keys, short_form);
 }
 
+/// DeepStream's own samples repeat keys, so only this format refuses that.
+void refuse_repeated(const Node& node) {
+  if (node.repeated) node.refuse("it is given twice; keep one");
+  for (const Node& item : node.items) refuse_repeated(item);
+}
+
 void read_outputs(const Node& root, Settings& settings) {
   settings.video = read_strictly(root.group("video"), video_keys);
   read_section(root, "rtsp", settings.rtsp, rtsp_keys, rtsp_port);
@@ -333,6 +339,7 @@ void read_outputs(const Node& root, Settings& settings) {
 }  // namespace
 
 Config read_own_yaml(const Node& root, const ConfigOverrides& overrides) {
+  refuse_repeated(root);
   Settings settings;
   settings.model = read_strictly(root.group("model"), model_keys, model_file);
   settings.sources = read_list(root.group("sources"), source_keys, source_address);

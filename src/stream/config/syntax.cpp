@@ -122,7 +122,7 @@ class YamlTree {
     std::set<std::string> seen;
     for (const auto& entry : source) {
       Node item = convert(entry.second, service::trimmed(entry.first.Scalar()), entry.first.Mark().line + 1, depth + 1);
-      if (!seen.insert(plain_name(item.key)).second) item.refuse("it is given twice; keep one");
+      item.repeated = !seen.insert(plain_name(item.key)).second;
       if (item.key != "<<") {
         map.items.push_back(std::move(item));
         continue;
