@@ -7,7 +7,7 @@ readonly BUNDLED=(
   'libfmt-dev' 'libhwy-dev' # Debian has no static ones, so they are compiled below.
   'libprotobuf-dev protobuf' 'libxxhash-dev xxhash' 'libyaml-cpp-dev yaml-cpp' 'libexif-dev exif'
   'libjpeg62-turbo-dev jpeg' 'libpng-dev png16' 'zlib1g-dev z' 'libwebp-dev webp webpdemux'
-  'libcli11-dev' 'nlohmann-json3-dev' 'libonnx-dev' 'libstb-dev' 'fonts-dejavu-core' 'libstdc++6'
+  'libcli11-dev' 'nlohmann-json3-dev' 'libonnx-dev' 'libeigen3-dev' 'libstb-dev' 'fonts-dejavu-core' 'libstdc++6'
 )
 readonly BUNDLED_FOR_SERVER=(
   'libgrpc++-dev grpc++' 'libgrpc-dev grpc gpr upb address_sorting' 'libabsl-dev absl_*' 'libc-ares-dev cares'
