@@ -74,10 +74,11 @@ install_python_packages() {
   build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
 }
 
-# Puts Arm's libraries into build/aarch64/sysroot. They are unpacked, not installed, so that the system's own stay.
+# Puts Arm's libraries, and those named, into build/aarch64/sysroot. They are unpacked, not installed, so that the
+# system's own stay.
 unpack_arm_libraries() {
   local arm=$PWD/build/aarch64 libraries package
-  mapfile -t libraries < <(printf '%s\n' "${CORE_PACKAGES[@]}" "${SERVE_PACKAGES[@]}" "${TEST_PACKAGES[@]}" | grep -e '-dev$')
+  mapfile -t libraries < <(printf '%s\n' "${CORE_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "$@" | grep -e '-dev$')
   [[ $(cat "$arm/sysroot/packages" 2>/dev/null) != "${libraries[*]}" ]] || return 0
   step "Fetching Arm's libraries"
   mkdir -p "$arm"/{apt/lists/partial,apt/archives/partial,sysroot}

@@ -13,6 +13,9 @@ readonly BUNDLED_FOR_SERVER=(
   'libgrpc++-dev grpc++' 'libgrpc-dev grpc gpr upb address_sorting' 'libabsl-dev absl_*' 'libc-ares-dev cares'
   'libre2-dev re2' 'libssl-dev ssl crypto' 'libboost1.74-dev' 'rapidjson-dev'
 )
+readonly BUNDLED_FOR_VIDEO=('libmosquitto-dev' 'libsqlite3-dev sqlite3' 'libjs-chart.js')
+# These stay shared: a system's decoders and cameras, such as Jetson's, are plugins of its own GStreamer.
+readonly GSTREAMER_LIBRARIES=(gstreamer-1.0 gst{base,app,video,rtsp,rtspserver}-1.0 {glib,gobject,gio}-2.0)
 
 readonly PORTABLE=$PWD/build/portable
 
@@ -65,10 +68,33 @@ compile_missing_libraries() {
   "$1-linux-gnu-g++" -O2 -fPIC -c scripts/portable/newer_glibc.cpp -o "$PORTABLE/$1/newer_glibc.o"
 }
 
+debian_libraries() {
+  [[ $1 == "$(uname -m)" ]] || printf %s "$PWD/build/aarch64/sysroot"
+  echo "/usr/lib/$1-linux-gnu"
+}
+
+# compile_mosquitto ARCHITECTURE, which Debian has only as a shared library.
+compile_mosquitto() {
+  local debian
+  debian=$(debian_libraries "$1")
+  compile_library "$1" libmosquitto-dev libmosquitto_static -DWITH_STATIC_LIBRARIES=ON -DWITH_PIC=ON -DDOCUMENTATION=OFF \
+    -DWITH_{BROKER,CLIENTS,APPS,PLUGINS,CJSON}=OFF -DCMAKE_SYSROOT="${debian%usr/lib/*}" \
+    -DCMAKE_LIBRARY_ARCHITECTURE="$1-linux-gnu" -DCMAKE_C_FLAGS=-w
+}
+
+# link_gstreamer ARCHITECTURE adds it to the last link_launcher's options, for the programs that call it.
+link_gstreamer() {
+  local name
+  {
+    echo -Wl,--allow-shlib-undefined # Debian's build of it needs a newer glibc, but the system's is the one that runs.
+    for name in "${GSTREAMER_LIBRARIES[@]}"; do printf '"%s"\n' "$(debian_libraries "$1")/lib$name.so"; done
+  } >>"$PORTABLE/$1/link-options"
+}
+
 # link_launcher ARCHITECTURE PACKAGES... prints a CMAKE_CXX_LINKER_LAUNCHER, for those lines of BUNDLED.
 link_launcher() {
-  local folder=$PORTABLE/$1 debian=/usr/lib/$1-linux-gnu glibc line words name
-  [[ $1 == "$(uname -m)" ]] || debian=$PWD/build/aarch64/sysroot$debian
+  local folder=$PORTABLE/$1 debian glibc line words name
+  debian=$(debian_libraries "$1")
   glibc=$(old_glibc "$1")
   # shellcheck disable=SC2206 # A name may be a pattern.
   {

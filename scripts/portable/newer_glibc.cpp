@@ -1,9 +1,11 @@
 // What Debian's headers and static libraries take from glibc 2.28 and later, in terms of what 2.27 has.
 // Each has its own name here, and glibc's as its symbol, so that it does not meet the headers' declaration.
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cstdarg>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -23,6 +25,16 @@ std::uint32_t random_word() {
   std::uint32_t word = 0;
   if (getentropy(&word, sizeof word) != 0) std::abort();
   return word;
+}
+
+/// For SQLite. On a 64-bit system the two are the same, and glibc too reads every third argument as a pointer.
+int control_file(int descriptor, int command, ...) STANDS_FOR("fcntl64");
+int control_file(int descriptor, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  return fcntl(descriptor, command, argument);
 }
 
 /// The deadline moves to the wall's clock, as it did in the libstdc++ of those systems.
