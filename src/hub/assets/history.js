@@ -23,6 +23,9 @@ const UNITS = {
 const MOST_SECONDS = 1000 * 86400;
 const EVENT_COLOURS = ["#3b82d6", "#e08a1e", "#8f62cf", "#1fa39a", "#d1549a", "#7d8a2e", "#8a939e"];
 
+const AXIS_WIDTH = 52;  // The same on both sides of both charts, so that their bars line up.
+const afterFit = (axis) => axis.width = AXIS_WIDTH;
+
 const charts = {};
 let latest = 0;  // An answer that a later question has overtaken is dropped.
 let last = null;
@@ -78,12 +81,13 @@ function draw(id, caption, labels, datasets, moreScales = {}) {
     options: {
       animation: false,
       maintainAspectRatio: false,
+      layout: {padding: {right: moreScales.share ? 0 : AXIS_WIDTH}},
       interaction: {mode: "index", intersect: false},
       datasets: {bar: {categoryPercentage: 1, maxBarThickness: 48}},
       plugins: {legend: {align: "end", labels: {boxWidth: 12}}},
       scales: {
         x: {stacked: true, grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 24, sampleSize: 20}},
-        y: {stacked: true, beginAtZero: true, ticks: {precision: 0}},
+        y: {stacked: true, beginAtZero: true, ticks: {precision: 0, format: {notation: "compact"}}, afterFit},
         ...moreScales,
       },
     },
@@ -110,7 +114,9 @@ function drawPeople(rows, starts, labels, unit) {
     {label: "With a mask", data: masked, backgroundColor: "#4caf72"},
     {label: "Without", data: series((row) => row.people_without_mask), backgroundColor: "#e0605a"},
     {label: "Not visible", data: hidden, backgroundColor: "#e3c04f"},
-  ], {share: {position: "right", min: 0, max: 100, grid: {display: false}, ticks: {callback: (value) => `${value}%`}}});
+  ], {share: {
+    position: "right", min: 0, max: 100, grid: {display: false}, ticks: {callback: (value) => `${value}%`}, afterFit,
+  }});
 }
 
 function drawEvents(rows, starts, labels, unit) {

@@ -134,6 +134,7 @@ void MaskCam::take_command(const service::mqtt::Message& message) {
 }
 
 void MaskCam::obey(const std::string& command) {
+  if (command == "status_request") send_file_list();  // A hub that came later than the device has none.
   if (command == "streaming_start") controls_.start_rtsp();
   if (command == "streaming_stop") controls_.stop_rtsp();
   if (command == "inference_restart") controls_.restart_inference();
