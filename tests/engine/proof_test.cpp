@@ -151,29 +151,41 @@ INSTANTIATE_TEST_SUITE_P(, EvalOnTarget,
                          testing::Values(Target{"Cpu", {.device = "cpu"}}, Target{"Cuda", {.device = "cuda"}}),
                          testing::PrintToStringParamName());
 
-TEST_P(EvalOnTarget, Yolo11nHasTheZoosMap) {
+/// Checks each of the model's rows in the zoo's table that has this kind of labelling.
+void expect_zoo_map(const std::string& model, ModelOptions options, bool multi_label = false) {
+  options.max_batch = 1;
+  const std::string source = zoo() / (model.starts_with("darknet") ? model + ".cfg" : model);
+  const EvalOptions labelled{.images = zoo() / "coco/images", .coco = zoo() / "coco/instances.json"};
+  const Evaluation found =
+      multi_label ? evaluate_multi_label(source, options, labelled) : evaluate(Model(source, options), labelled);
+  const Json table = Json::parse(read_file(zoo() / "coco/expected/map.json", 1 << 20));
+  int checked = 0;
+  for (const Json& row : table["results"]) {
+    if (row["model"] != model || row["multi_label"] != multi_label) continue;
+    const auto accuracy = std::ranges::find(found.accuracies, row["iou_type"].get<std::string>(), &Accuracy::measure);
+    ASSERT_NE(accuracy, found.accuracies.end()) << row;
+    EXPECT_NEAR(accuracy->map50_95, row["mAP50_95"].get<double>(), 0.005) << row;
+    EXPECT_NEAR(accuracy->map50, row["mAP50"].get<double>(), 0.005) << row;
+    ++checked;
+  }
+  EXPECT_GT(checked, 0) << model;
+}
+
+constexpr std::array kZooDetectors{"onnx/yolo11n.onnx", "onnx/yolov5n-fp16.onnx", "darknet/yolo-fastest-1.1"};
+
+TEST_P(EvalOnTarget, BoxesHaveTheZoosMap) {
   LOBULA_NEEDS_ZOO();
-  const Json expected = Json::parse(read_file(zoo() / "coco/expected/map.json", 1 << 20))["results"][0];
-  ModelOptions one_plan = options();
-  one_plan.max_batch = 1;
-  const Evaluation found = evaluate(Model(zoo() / expected["model"].get<std::string>(), one_plan),
-                                    {.images = zoo() / "coco/images", .coco = zoo() / "coco/instances.json"});
-  EXPECT_NEAR(found.accuracies.at(0).map50_95, expected["mAP50_95"].get<double>(), 0.005);
-  EXPECT_NEAR(found.accuracies.at(0).map50, expected["mAP50"].get<double>(), 0.005);
+  for (const char* model : kZooDetectors) expect_zoo_map(model, options());
 }
 
 TEST_P(EvalOnTarget, WithEveryClassOfABoxHasTheZoosMap) {
   LOBULA_NEEDS_ZOO();
-  const Json rows = Json::parse(read_file(zoo() / "coco/expected/map.json", 1 << 20))["results"];
-  ModelOptions one_plan = options();
-  one_plan.max_batch = 1;
-  const EvalOptions labelled{.images = zoo() / "coco/images", .coco = zoo() / "coco/instances.json"};
-  for (const Json& expected : {rows[1], rows[3]}) {
-    ASSERT_EQ(expected["multi_label"], true);
-    const Evaluation found = evaluate_multi_label(zoo() / expected["model"].get<std::string>(), one_plan, labelled);
-    EXPECT_NEAR(found.accuracies.at(0).map50_95, expected["mAP50_95"].get<double>(), 0.005) << expected;
-    EXPECT_NEAR(found.accuracies.at(0).map50, expected["mAP50"].get<double>(), 0.005) << expected;
-  }
+  for (const char* model : kZooDetectors) expect_zoo_map(model, options(), true);
+}
+
+TEST_P(EvalOnTarget, KeypointsAndMasksHaveTheZoosMap) {
+  LOBULA_NEEDS_ZOO();
+  for (const char* model : {"onnx/yolov8n-pose.onnx", "onnx/yolov8n-seg.onnx"}) expect_zoo_map(model, options());
 }
 
 /// Three convolutions of 3x3x16x16 on 8x8 pixels, each with a SiLU. The second's weights are multiplied by `fault`.

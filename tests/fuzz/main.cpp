@@ -15,6 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       {"caffe", caffe},
       {"engine_file", engine_file},
       {"description", description},
+      {"pipeline_config", pipeline_config},
       {"server_config", server_config},
       {"http", http},
       {"grpc", grpc}}.at(lobula::environment("LOBULA_FUZZ_TARGET"));

@@ -1,6 +1,5 @@
 // A model is read, described, expanded into primitives and given its head: all that comes before a back end.
 #include <cstring>
-#include <fstream>
 
 #include "base/hash.h"
 #include "import/import.h"
@@ -11,11 +10,6 @@
 
 namespace lobula::fuzz {
 namespace {
-
-std::string saved(const std::string& name, std::string_view bytes) {
-  std::ofstream(name, std::ios::binary) << bytes;
-  return name;
-}
 
 void load(const std::string& source, const ModelOptions& options = {}) {
   const Network network = load_network(source, options, Weights::Optional);

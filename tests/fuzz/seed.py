@@ -128,6 +128,17 @@ def caffe_models() -> Iterator[bytes]:
     yield prototxt + b"\0" + field(b"\xa2\x06", field(b"\x0a", b"a") + field(b"\x3a", blob))
 
 
+def pipeline_configs() -> Iterator[bytes]:
+    folder = SEEDS / "pipeline_config"
+    yield from files(folder)
+    yield from (text + b" " for text in files(folder))
+    yield (folder / "nvinfer.txt").read_bytes() + b"\0a;b\nc\n"
+    yield (folder / "app.txt").read_bytes() + b"\0" + (folder / "regions.txt").read_bytes()
+    yield b"source: {csv-file-path: other}\nsink0: {enable: 1, type: 4}\n\0enable,type,uri\n1,4,rtsp://camera/1\n "
+    yield b"[osd]\n[source-list]\nlist=a.mp4;b.mp4\n[source-attr-all]\nlatency=50\n[tiled-display]\n "
+    yield b"\xff\xfe\x3d\xd8\x01\xde\x61\x01"
+
+
 # Each target's first inputs, and the sources in src/ whose words make its dictionary.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "onnx": (onnx_models, ["import/operators", "vision/description", "vision/heads"]),
@@ -135,6 +146,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "caffe": (caffe_models, ["import/caffe"]),
     "engine_file": (lambda: files(ENGINES, "**/*.lobula"), ["import/engine_file", "import/operators", "vision"]),
     "description": (lambda: files(SEEDS / "description"), ["vision/description", "vision/heads"]),
+    "pipeline_config": (pipeline_configs, ["stream/config"]),
     "server_config": (lambda: files(SEEDS / "server_config"), ["serve/models"]),
     "http": (http_requests, ["serve", "service/http"]),
     "grpc": (grpc_requests, ["serve/grpc", "serve/models"]),
@@ -161,6 +173,7 @@ def main(target: str, folder: Path) -> None:
     (folder / "dictionary").write_text(dictionary(sources))
     shutil.copy(ENGINES / "format1.lobula", folder / "colours.lobula")
     shutil.copy(SEEDS / "darknet/detector.cfg", folder)
+    shutil.copy(SEEDS / "pipeline_config/nvinfer.txt", folder)
 
 
 if __name__ == "__main__":

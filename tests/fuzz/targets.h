@@ -1,9 +1,16 @@
 // Each target gives some bytes to one parser. It may throw lobula::Error; anything else that goes wrong is a finding.
 #pragma once
 
+#include <fstream>
+#include <string>
 #include <string_view>
 
 namespace lobula::fuzz {
+
+inline std::string saved(const std::string& name, std::string_view bytes) {
+  std::ofstream(name, std::ios::binary) << bytes;
+  return name;
+}
 
 void onnx(std::string_view bytes);
 /// A cfg, and after a zero byte, if there is one, its weights.
@@ -12,6 +19,10 @@ void darknet(std::string_view bytes);
 void caffe(std::string_view bytes);
 void engine_file(std::string_view bytes);
 void description(std::string_view bytes);
+
+/// Any that `lobula stream` reads, and after a zero byte the file `other`, which it may name. A last space stands for
+/// a model and a source on the command line.
+void pipeline_config(std::string_view bytes);
 
 /// A config.pbtxt, or its JSON.
 void server_config(std::string_view bytes);
