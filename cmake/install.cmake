@@ -26,7 +26,7 @@ install(EXPORT lobula NAMESPACE lobula:: FILE lobulaConfig.cmake DESTINATION ${p
 install(FILES ${PROJECT_BINARY_DIR}/lobulaConfigVersion.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/lobula TYPE INCLUDE)
 install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY deploy docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT Lobula CACHE STRING "The Maintainer field of the .deb")
@@ -35,4 +35,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, ca-certificates") # Loaded at the first download.
+if(LOBULA_STREAM) # Loaded for the sources and outputs that need them.
+  foreach(plugins plugins-base plugins-good plugins-bad plugins-ugly libav x)
+    string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", gstreamer1.0-${plugins}")
+  endforeach()
+endif()
 include(CPack)

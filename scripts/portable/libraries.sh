@@ -13,7 +13,7 @@ readonly BUNDLED_FOR_SERVER=(
   'libgrpc++-dev grpc++' 'libgrpc-dev grpc gpr upb address_sorting' 'libabsl-dev absl_*' 'libc-ares-dev cares'
   'libre2-dev re2' 'libssl-dev ssl crypto' 'libboost1.74-dev' 'rapidjson-dev'
 )
-readonly BUNDLED_FOR_VIDEO=('libmosquitto-dev' 'libsqlite3-dev sqlite3' 'libjs-chart.js')
+readonly BUNDLED_FOR_VIDEO=('libmosquitto-dev' 'libsqlite3-dev sqlite3' 'libjs-chart.js' 'libffmpeg-nvenc-dev')
 # These stay shared: a system's decoders and cameras, such as Jetson's, are plugins of its own GStreamer.
 readonly GSTREAMER_LIBRARIES=(gstreamer-1.0 gst{base,app,video,rtsp,rtspserver}-1.0 {glib,gobject,gio}-2.0)
 

@@ -26,4 +26,5 @@ set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0 COMPILE_D
 
 if(LOBULA_INSTALL)
   install(TARGETS lobula_hub)
+  install(FILES /usr/share/doc/libjs-chart.js/copyright TYPE DOC RENAME LICENSE.chart.js OPTIONAL)
 endif()

@@ -15,7 +15,7 @@ struct Sample {
 };
 
 inline void write_family(std::string& text, std::string_view name, std::string_view type, std::string_view help,
-                  const std::vector<Sample>& samples) {
+                         const std::vector<Sample>& samples) {
   if (samples.empty()) return;
   text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
   for (const auto& [labels, value] : samples)

@@ -105,6 +105,10 @@ TEST(StreamTracking, ANewObjectIsShownBeforeItHasAnId) {
   Camera strict({.tracking = {.unconfirmed = false}});
   strict.see({});
   EXPECT_TRUE(strict.see({standing(100, 300)}).objects.empty());
+
+  Camera blurring({.tracking = {.unconfirmed = false}, .video = {.blur = true}});
+  blurring.see({});
+  EXPECT_EQ(blurring.see({standing(100, 300)}).objects.size(), 1);
 }
 
 TEST(StreamTracking, SkippedFramesMoveBoxesAndKeypointsOn) {

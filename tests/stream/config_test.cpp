@@ -416,6 +416,22 @@ TEST_F(StreamConfig, MaskCamsVariablesComeBeforeItsFile) {
   expect_error<InputError>([&] { read(kMaskCam, {"m.onnx"}); }, {"environment", "MASKCAM_VOTING_THRESHOLD", "'high'"});
 }
 
+TEST_F(StreamConfig, MaskCamRecordsAFileAndReportsOfACamera) {
+  const Variable broker("MQTT_BROKER_IP", "broker");
+  const Variable name("MQTT_DEVICE_NAME", "door");
+  const Variable quota("MASKCAM_FILESERVER_QUOTA", "2 GiB");
+  for (const std::string address : {"walk.mp4", "https://videos.example/walk.mp4?size=large"}) {
+    const Config file = read(kMaskCam, {"m.onnx", {address}});
+    EXPECT_EQ(file.settings.recordings.at(0).file, "output_walk.mp4");
+    EXPECT_FALSE(file.settings.mqtt);
+    expect_notes(file, {"nothing is reported of a video file"});
+
+    const Settings camera = read(kMaskCam, {"m.onnx", {address}, true}).settings;
+    EXPECT_TRUE(camera.recordings.empty() && camera.mqtt && camera.maskcam && camera.rtsp);
+    EXPECT_EQ(camera.chunks.value().quota, std::uintmax_t{2} << 30);
+  }
+}
+
 TEST(StreamMaskCam, ItsOwnFileIsReadUnchanged) {
   LOBULA_NEEDS_ZOO();
   const fs::path path = test::zoo() / "configs/maskcam_config.txt";

@@ -57,6 +57,7 @@ struct Analytics::Rules {
         dropped(classes.select(filter.without, "the filter").ids),
         conf(settings.model.run.conf.value_or(model.head ? model.head->conf : 0)),
         run(settings.model.run) {
+    tracking.unconfirmed |= settings.video.blur;  // A face must be hidden from its first frame on.
     float least = floor_under(conf);
     for (const auto& [name, threshold] : filter.class_conf) {
       for (const int id : classes.select({name}, "the filter").ids) class_conf[id] = threshold;

@@ -9,10 +9,11 @@
 
 namespace lobula::stream {
 
-/// What the command line gives in place of the file's own. Other settings depend on these two.
+/// What the command line gives in place of the file's own. Other settings depend on these.
 struct ConfigOverrides {
   std::string model;                 ///< "" for the file's.
   std::vector<std::string> sources;  ///< Addresses. Empty for the file's.
+  bool live = false;                 ///< A video file stands for a camera.
 };
 
 struct Config {

@@ -9,6 +9,7 @@
 
 #include "stream/address.h"
 #include "stream/config/formats.h"
+#include "stream/sources/origin.h"
 #include "stream/spelling.h"
 
 namespace lobula::stream::config {
@@ -115,17 +116,10 @@ class MaskCam {
     if (settings_.model.fallback_labels.empty())
       settings_.model.fallback_labels = {"mask", "no_mask", "not_visible", "misplaced"};
     read_video();
-    const SourceKind kind = read_source(overrides);
+    read_source(overrides);
     read_faces();
     read_services();
-    if (kind == SourceKind::File) {
-      settings_.recordings.push_back({output_name(settings_.sources[0].address)});
-      settings_.restart_every = 0;
-      settings_.rtsp.reset();
-      settings_.chunks.reset();
-      settings_.mqtt.reset();
-      settings_.maskcam.reset();
-    }
+    if (!is_camera()) only_record();
     root.name_unused(config_.notes);
     name_unknown_variables();
   }
@@ -133,12 +127,25 @@ class MaskCam {
   Config take() { return std::move(config_); }
 
  private:
-  SourceKind read_source(const ConfigOverrides& overrides) {
+  bool is_camera() const { return is_live(settings_.sources[0]).value_or(true); }
+
+  void only_record() {
+    if (settings_.mqtt) config_.notes.emplace_back("nothing is reported of a video file; with --live it is a camera");
+    settings_.recordings.push_back({output_name(settings_.sources[0].address)});
+    settings_.restart_every = 0;
+    settings_.rtsp.reset();
+    settings_.chunks.reset();
+    settings_.mqtt.reset();
+    settings_.maskcam.reset();
+  }
+
+  void read_source(const ConfigOverrides& overrides) {
     const Node input = main_.get("default-input", "MASKCAM_INPUT");
     SourceSettings& source = settings_.sources.emplace_back();
     source.address = !overrides.sources.empty() ? overrides.sources[0]
                      : Group::is_set(input)     ? address_of(input)
                                                 : "v4l2:///dev/video0";
+    if (overrides.live) source.live = true;
     const SourceKind kind = kind_of(source.address);
     fps_ = main_.number("camera-framerate", 30, {0.1, 1000});
     const int flip = main_.integer("camera-flip-method", 0, {0, 7});
@@ -146,9 +153,8 @@ class MaskCam {
     const bool automatic = main_.flag("inference-interval-auto", true);
     if (kind == SourceKind::V4l2 || kind == SourceKind::Argus) source.fps = fps_;
     if (kind == SourceKind::Argus) source.flip = flip;
-    if (kind != SourceKind::File && automatic) settings_.skip = static_cast<int>(fps_ / most_fps);
+    if (is_camera() && automatic) settings_.skip = static_cast<int>(fps_ / most_fps);
     settings_.report_every = main_.integer("inference-log-interval", 300) / fps_;
-    return kind;
   }
 
   void read_faces() {
@@ -187,11 +193,13 @@ class MaskCam {
                          .device_address = unless_zero(main_.text("device-address")),
                          .file_server = main_.flag("fileserver-enabled", true),
                          .file_server_port = main_.integer("fileserver-port", 8080, kPort)};
+    const Node quota = main_.get("fileserver-quota");
     const ChunkSettings chunks{.period = main_.number("fileserver-video-period", 30, kPeriod),
                                .duration = main_.number("fileserver-video-duration", 35, kPeriod),
                                .open_folder = main_.path("fileserver-ram-dir", "/dev/shm"),
                                .folder = main_.path("fileserver-hdd-dir", "/tmp/saved_videos"),
-                               .keep_all = main_.flag("fileserver-force-save", false)};
+                               .keep_all = main_.flag("fileserver-force-save", false),
+                               .quota = Group::is_set(quota) ? quota.bytes() : 0};
     if (settings_.maskcam->file_server) settings_.chunks = chunks;
     read_broker();
   }

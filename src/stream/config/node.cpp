@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <map>
 
 #include "lobula/error.h"
 #include "stream/address.h"
@@ -55,6 +57,21 @@ int Node::integer(Range range) const {
   const double given = number(range);
   if (given != std::floor(given)) refuse_value("a whole number");
   return static_cast<int>(given);
+}
+
+std::uintmax_t Node::bytes() const {
+  const std::string given = service::lower_case(word());
+  const std::size_t unit_at = std::min(given.find_first_not_of("0123456789. "), given.size());
+  const std::optional<double> count = service::parse_number<double>(service::trimmed(given.substr(0, unit_at)));
+  const std::map<std::string, double> units{{"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
+                                            {"gb", 1e9},     {"tb", 1e12},   {"kib", 0x1p10}, {"mib", 0x1p20},
+                                            {"gib", 0x1p30}, {"tib", 0x1p40}};
+  const auto unit = units.find(given.substr(unit_at));
+  // A bare 500 is more likely meant as megabytes, and would have every clip deleted.
+  if (!count || unit == units.end() || *count * unit->second > 1e18 ||
+      (unit->first.empty() && *count > 0 && *count < 1e5))
+    refuse_value("a size with its unit, such as 500MB or 2GiB, or 0 for no limit");
+  return static_cast<std::uintmax_t>(*count * unit->second);
 }
 
 std::filesystem::path Node::path() const {

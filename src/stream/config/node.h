@@ -58,6 +58,8 @@ class Node {
   bool flag() const;
   double number(Range range) const;
   int integer(Range range = {}) const;
+  /// Such as 0, 500MB or "2 GiB".
+  std::uintmax_t bytes() const;
   /// From the file's own folder, unless it is absolute or starts with "~/".
   std::filesystem::path path() const;
   /// "WIDTHxHEIGHT", or a list of the two.

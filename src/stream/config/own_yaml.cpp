@@ -68,22 +68,6 @@ Acceleration acceleration_of(const Node& node) {
       {{"auto", Acceleration::Auto}, {"hardware", Acceleration::Hardware}, {"software", Acceleration::Software}});
 }
 
-/// Such as 0, 500MB or "2 GiB".
-std::uintmax_t bytes_of(const Node& node) {
-  const std::string text = service::lower_case(node.text());
-  const std::size_t unit_at = std::min(text.find_first_not_of("0123456789. "), text.size());
-  const std::optional<double> count = service::parse_number<double>(service::trimmed(text.substr(0, unit_at)));
-  const std::map<std::string, double> units{{"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
-                                            {"gb", 1e9},     {"tb", 1e12},   {"kib", 0x1p10}, {"mib", 0x1p20},
-                                            {"gib", 0x1p30}, {"tib", 0x1p40}};
-  const auto unit = units.find(text.substr(unit_at));
-  // A bare 500 is more likely meant as megabytes, and would have every clip deleted.
-  if (!count || unit == units.end() || *count * unit->second > 1e18 ||
-      (unit->first.empty() && *count > 0 && *count < 1e5))
-    node.refuse_value("a size with its unit, such as 500MB or 2GiB, or 0 for no limit");
-  return static_cast<std::uintmax_t>(*count * unit->second);
-}
-
 void model_file(const Node& node, ModelSettings& model) {
   model.source = node.text().starts_with("hf:") ? node.text() : node.path().string();
 }
@@ -275,7 +259,7 @@ void clip_keys(const Node& node, ClipSettings& clips) {
   node.read("prefix", clips.prefix);
   node.read("before", clips.before, kClipSeconds);
   node.read("after", clips.after, kClipSeconds);
-  if (const Node* quota = node.find("quota")) clips.quota = bytes_of(*quota);
+  if (const Node* quota = node.find("quota")) clips.quota = quota->bytes();
   clip_folder(needed(node, "folder"), clips);
 }
 
@@ -284,7 +268,7 @@ void chunk_keys(const Node& node, ChunkSettings& chunks) {
   node.read("duration", chunks.duration, kPeriod);
   node.read("open_folder", chunks.open_folder);
   node.read("keep_all", chunks.keep_all);
-  if (const Node* quota = node.find("quota")) chunks.quota = bytes_of(*quota);
+  if (const Node* quota = node.find("quota")) chunks.quota = quota->bytes();
   chunks.folder = needed(node, "folder").path();
 }
 
