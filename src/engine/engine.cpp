@@ -217,20 +217,14 @@ CallersMemory Engine::admit(std::span<const PictureView> pictures, const RunOpti
 
 std::vector<Result> Engine::run(std::span<const PictureView> pictures, const RunOptions& options,
                                 const CallersMemory& memory) const {
-  // The CPU's resizing kernel reads only red, green and blue.
-  std::vector<PictureView> views(pictures.begin(), pictures.end());
-  std::vector<Picture> converted;
-  for (PictureView& view : views)
-    if (view.format == PixelFormat::Nv12 && device().id == "cpu") view = converted.emplace_back(view, PixelFormat::Rgb);
-
   std::vector<pipeline::Slot> slots;
   if (!options.tile) {
-    for (const PictureView& picture : views) slots.emplace_back(picture, description());
+    for (const PictureView& picture : pictures) slots.emplace_back(picture, description());
     return run_slots(slots, options, memory);
   }
 
   std::vector<Tiles> tilings;
-  for (const PictureView& picture : views) {
+  for (const PictureView& picture : pictures) {
     const Tiles& tiles = tilings.emplace_back(Size{picture.width, picture.height}, *options.tile, description());
     for (const Region& region : tiles.regions()) slots.emplace_back(picture, region, description());
   }

@@ -19,7 +19,7 @@ class Source {
  public:
   Source(const ops::Letterbox& box, const ops::Frame& frame) : frame_(frame), resizing_(box.resizing(frame)) {
     const auto [lowest, highest] = std::ranges::minmax(frame.channel_offsets);
-    const bool in_a_word = lowest >= 0 && highest < kWordBytes && frame.pixel_bytes > 0;
+    const bool in_a_word = lowest >= 0 && highest < kWordBytes && frame.pixel_bytes > 0 && frame.chroma == 0;
     for (int c = 0; c < 3; ++c) shifts_.at(c) = 8 * (in_a_word ? frame.channel_offsets.at(c) : c);
     const Index row_bytes = Index{frame.width - 1} * frame.pixel_bytes + highest + 1;
     for (const ops::Resizing::Taps& column : resizing_.columns) {
@@ -37,10 +37,20 @@ class Source {
   int shift(int colour) const { return shifts_.at(colour); }
 
   /// The left (0) or right (1) pixel of each column in a source row.
-  void read(Index y, int side, std::uint32_t* words) const {
+  void read(const Routines& routines, Index y, int side, std::uint32_t* words) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds addresses as numbers, as a GPU needs them.
     const auto* row = reinterpret_cast<const std::uint8_t*>(frame_.pixels) + y * frame_.pitch;
     const std::span<const Index> offsets = offsets_.at(side);
+    if (frame_.chroma != 0) {
+      const auto* pairs =
+          reinterpret_cast<const std::uint8_t*>(frame_.chroma) + (y + frame_.phase / 2) / 2 * frame_.pitch;
+      const Index phase = frame_.phase % 2;
+      for (Index x = 0; x < std::ssize(offsets); ++x) {
+        const std::uint8_t* pair = pairs + ((offsets[x] + phase) & ~Index{1});
+        words[x] = row[offsets[x]] | pair[0] << 8 | pair[1] << 16;
+      }
+      return routines.yuv_to_rgb(frame_.matrix, words, std::ssize(offsets));
+    }
     const Index whole_words = whole_words_;
     for (Index x = 0; x < whole_words; ++x) std::memcpy(&words[x], row + offsets[x], kWordBytes);
     for (Index x = whole_words; x < std::ssize(offsets); ++x) {
@@ -98,7 +108,8 @@ class Letterbox final : public Kernel {
         blend.left.at(i) = words;
         blend.right.at(i) = words + room_;
         if (blend.row_weights.at(i) == 0) continue;
-        for (int side = 0; side < 2; ++side) source.read(i == 0 ? taps.first : taps.second, side, words + side * room_);
+        for (int side = 0; side < 2; ++side)
+          source.read(routines, i == 0 ? taps.first : taps.second, side, words + side * room_);
       }
     }
     for (int c = 0; c < 3; ++c) {

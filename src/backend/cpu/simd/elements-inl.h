@@ -94,6 +94,23 @@ void add_scaled(const float* x, float weight, float* result, Index count) {
 }
 
 /// The arithmetic of ops::Letterbox, to the bit.
+void yuv_to_rgb(const ops::YuvMatrix& given, std::uint32_t* words, Index count) {
+  const ops::YuvMatrix matrix = given;
+  const auto all = [](std::int32_t value) HWY_ATTR { return hn::Set(kIntegers, value); };
+  for (Index i = 0; i < count; i += kLanes) {
+    auto* place = reinterpret_cast<std::int32_t*>(words + i);
+    const Integers yuv = hn::LoadU(kIntegers, place);
+    const Integers grey = hn::Max((yuv & all(0xff)) - all(matrix.black), all(0)) * all(matrix.luma) + all(1 << 19);
+    const Integers u = (hn::ShiftRight<8>(yuv) & all(0xff)) - all(128);
+    const Integers v = (hn::ShiftRight<16>(yuv) & all(0xff)) - all(128);
+    const auto byte = [&](Integers colour)
+                          HWY_ATTR { return hn::Min(hn::Max(hn::ShiftRight<20>(grey + colour), all(0)), all(255)); };
+    const Integers green = byte(u * all(matrix.green_u) + v * all(matrix.green_v));
+    hn::StoreU(byte(v * all(matrix.red_v)) | hn::ShiftLeft<8>(green) | hn::ShiftLeft<16>(byte(u * all(matrix.blue_u))),
+               kIntegers, place);
+  }
+}
+
 void blend_row(const BilinearRow& given, float* result, Index count) {
   const BilinearRow row = given;
   const auto words = [](const std::uint32_t* from)

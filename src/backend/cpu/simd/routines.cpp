@@ -60,6 +60,7 @@ constexpr Routines kRoutines{.name = kName,
                              .normalise_columns = normalise_columns,
                              .reduce = reduce,
                              .find_best = find_best,
+                             .yuv_to_rgb = yuv_to_rgb,
                              .blend_row = blend_row};
 
 }  // namespace lobula::cpu::HWY_NAMESPACE

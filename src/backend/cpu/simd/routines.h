@@ -10,6 +10,7 @@
 
 #include "backend/cpu/simd/lookahead.h"
 #include "graph/ops/function.h"
+#include "graph/ops/letterbox.h"
 #include "graph/ops/reductions.h"
 
 namespace lobula::cpu {
@@ -192,6 +193,8 @@ struct Routines {
   /// The first of the highest elements, and its column.
   void (*find_best)(Index rows, Index columns, const Strided<const float>& x, float* best, float* column);
 
+  /// In place, from words whose bytes are Y, U and V to words of red, green and blue. It rounds `count` up to lanes.
+  void (*yuv_to_rgb)(const ops::YuvMatrix& matrix, std::uint32_t* words, Index count);
   void (*blend_row)(const BilinearRow& row, float* result, Index count);
 };
 
