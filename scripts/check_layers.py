@@ -47,9 +47,10 @@ def faults(file: Path) -> Iterator[str]:
         yield f"{path}: its folder is no layer; add it to {Path(__file__).name} and docs/architecture.md"
         return
     for number, line in enumerate(file.read_text().splitlines(), 1):
-        if (found := re.match(r'\s*#\s*include\s*["<](.+?)[">]', line)) and (other := included(file, found[1])):
-            if not {other, layer_of(other)} & {layer, PUBLIC, *ALLOWED[layer]}:
-                yield f"{path}:{number}: {layer} may not include {other}"
+        found = re.match(r'\s*#\s*include\s*["<](.+?)[">]', line)
+        other = included(file, found[1]) if found else None
+        if other and not {other, layer_of(other)} & {layer, PUBLIC, *ALLOWED[layer]}:
+            yield f"{path}:{number}: {layer} may not include {other}"
 
 
 def main() -> None:

@@ -155,7 +155,8 @@ INSTANTIATE_TEST_SUITE_P(, EvalOnTarget,
 void expect_zoo_map(const std::string& model, ModelOptions options, bool multi_label = false) {
   options.max_batch = 1;
   const std::string source = zoo() / (model.starts_with("darknet") ? model + ".cfg" : model);
-  const EvalOptions labelled{.images = zoo() / "coco/images", .coco = zoo() / "coco/instances.json"};
+  const char* labels = model.ends_with("pose.onnx") ? "coco/person_keypoints.json" : "coco/instances.json";
+  const EvalOptions labelled{.images = zoo() / "coco/images", .coco = zoo() / labels};
   const Evaluation found =
       multi_label ? evaluate_multi_label(source, options, labelled) : evaluate(Model(source, options), labelled);
   const Json table = Json::parse(read_file(zoo() / "coco/expected/map.json", 1 << 20));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "support/backends.h"
 #include "support/detectors.h"
 #include "support/files.h"
 
