@@ -15,8 +15,9 @@ readonly SERVE_PACKAGES=(libboost-dev libgrpc++-dev libssl-dev zlib1g-dev rapidj
 readonly HUB_PACKAGES=(libboost-dev libssl-dev zlib1g-dev libmosquitto-dev libsqlite3-dev libjs-chart.js)
 readonly STREAM_PACKAGES=(
   libboost-dev libssl-dev zlib1g-dev libmosquitto-dev libsqlite3-dev
-  libgstreamer-plugins-base1.0-dev libgstrtspserver-1.0-dev
+  libgstreamer-plugins-base1.0-dev libgstrtspserver-1.0-dev libffmpeg-nvenc-dev
 )
+readonly GSTREAMER_PLUGINS=(gstreamer1.0-{plugins-base,plugins-good,plugins-bad,plugins-ugly,libav,x})
 readonly TEST_PACKAGES=(libgtest-dev libonnx-testdata)
 readonly PYTHON_TEST_PACKAGES=(pybind11==3.1.0 pytest numpy pillow onnx 'tritonclient[http,grpc]' selenium paho-mqtt)
 
