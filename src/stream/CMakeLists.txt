@@ -20,3 +20,10 @@ target_include_directories(lobula_stream_parts SYSTEM PRIVATE ${NVCUVID_FOLDER})
 add_executable(lobula_stream main.cpp)
 set_target_properties(lobula_stream PROPERTIES OUTPUT_NAME lobula-stream)
 target_link_libraries(lobula_stream PRIVATE lobula_stream_parts)
+# These run once, and are slow to optimise.
+file(GLOB startup flags.cpp config/*.cpp)
+set_source_files_properties(${startup} PROPERTIES COMPILE_OPTIONS -O0)
+
+if(LOBULA_INSTALL)
+  install(TARGETS lobula_stream)
+endif()

@@ -16,6 +16,7 @@ struct Arguments {
   std::string first;
   ConfigOverrides overrides;
   std::string token_file;
+  bool has_viewers = false;
   std::vector<std::function<void(SourceSettings&)>> changes;
 };
 
@@ -29,7 +30,8 @@ CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string
 CLI::Validator within(double least, double most) {
   const auto problem = [=](const std::string& text) {
     const double number = std::strtod(text.c_str(), nullptr);
-    return number >= least && number <= most ? "" : fmt::format("give a number from {} to {}, not {}", least, most, text);
+    return number >= least && number <= most ? ""
+                                             : fmt::format("give a number from {} to {}, not {}", least, most, text);
   };
   return {problem, ""};
 }
@@ -48,8 +50,9 @@ void add_word(CLI::App& app, const std::string& name, const std::vector<std::pai
 
 void add_acceleration(CLI::App& app, const std::string& name, Acceleration& target, const std::string& help) {
   add_word<Acceleration>(
-      app, name, {{"auto", Acceleration::Auto}, {"hardware", Acceleration::Hardware}, {"software", Acceleration::Software}},
-      help, [&target](Acceleration wish) { target = wish; });
+      app, name,
+      {{"auto", Acceleration::Auto}, {"hardware", Acceleration::Hardware}, {"software", Acceleration::Software}}, help,
+      [&target](Acceleration wish) { target = wish; });
 }
 
 void add_list(CLI::App& app, const std::string& name, const std::string& help,
@@ -78,19 +81,22 @@ void add_source_flags(CLI::App& app, Arguments& arguments, Settings& settings) {
   add_value<double>(app, "--fps", "X", "Asked of a camera; frames beyond it are left out, from any source",
                     [=](double fps) { set(&SourceSettings::fps, fps); })
       ->check(within(0.001, 1000));
-  app.add_flag_callback("--loop", [=] { set(&SourceSettings::loop, true); }, "Start a file again at its end");
-  app.add_flag_callback("--real-time", [=] { set(&SourceSettings::real_time, true); },
-                        "Read a file at the speed at which it plays, as --rtsp and --window do");
-  app.add_flag_callback("--live", [=] { set(&SourceSettings::live, true); },
-                        "Treat each source as a camera: drop frames to keep up, and reconnect");
+  app.add_flag_callback(
+      "--loop", [=] { set(&SourceSettings::loop, true); }, "Start a file again at its end");
+  app.add_flag_callback(
+      "--real-time", [=] { set(&SourceSettings::real_time, true); },
+      "Read a file at the speed at which it plays, as --rtsp and --window do");
+  app.add_flag_callback(
+      "--live", [=] { set(&SourceSettings::live, true); },
+      "Treat each source as a camera: drop frames to keep up, and reconnect");
   add_word<Transport>(app, "--transport", {{"any", Transport::Any}, {"tcp", Transport::Tcp}, {"udp", Transport::Udp}},
                       "For RTSP cameras", [=](Transport transport) { set(&SourceSettings::transport, transport); });
   add_value<double>(app, "--timeout", "SECONDS", "Reconnect a camera that is silent for this long (default 5)",
                     [=](double seconds) { set(&SourceSettings::timeout, seconds); })
       ->check(within(0.01, 86400));
-  add_value<double>(app, "--retry-interval", "SECONDS", "Between two attempts (default 2)",
-                    [=](double seconds) { set(&SourceSettings::retry_interval, seconds); })
-      ->check(within(0.001, 86400));
+  add_value<double>(app, "--retry-interval", "SECONDS", "Between two attempts (default 2)", [=](double seconds) {
+    set(&SourceSettings::retry_interval, seconds);
+  })->check(within(0.001, 86400));
   add_value<int>(app, "--retries", "N", "Give a camera up after this many more attempts; by default never",
                  [=](int retries) { set(&SourceSettings::retries, retries); })
       ->check(within(0, 1e9));
@@ -100,7 +106,8 @@ void add_source_flags(CLI::App& app, Arguments& arguments, Settings& settings) {
 void add_inference_flags(CLI::App& app, Settings& settings) {
   app.option_defaults()->group("Model");
   cli::add_model_flags(app, settings.model.options);
-  app.add_flag_callback("--tune", [&] { settings.model.options.tune = true; }, "Time the best few GPU kernels first");
+  app.add_flag_callback(
+      "--tune", [&] { settings.model.options.tune = true; }, "Time the best few GPU kernels first");
   app.add_option("--conf", settings.model.run.conf, "Keep objects that score above this")->type_name("X");
   app.add_option("--iou", settings.model.run.iou, "Drop boxes that overlap a better one by more")->type_name("X");
   add_list(app, "--classes", "Keep only these", [&](auto names) { settings.filter.classes = std::move(names); });
@@ -110,13 +117,15 @@ void add_inference_flags(CLI::App& app, Settings& settings) {
   app.add_option("--skip", settings.skip, "Frames between two that the model sees; the tracker predicts those")
       ->type_name("N")
       ->check(within(0, 1e6));
-  app.add_flag_callback("--no-track", [&] { settings.tracking.enabled = false; }, "Give objects no ids");
+  app.add_flag_callback(
+      "--no-track", [&] { settings.tracking.enabled = false; }, "Give objects no ids");
 }
 
 void add_output_flags(CLI::App& app, Arguments& arguments, Settings& settings) {
   app.option_defaults()->group("Outputs");
   VideoSettings& video = settings.video;
-  app.add_flag_callback("--json", [&] { settings.json = "-"; }, "Print a line of JSON for each frame");
+  app.add_flag_callback(
+      "--json", [&] { settings.json = "-"; }, "Print a line of JSON for each frame");
   add_text(app, "--record", "FILE", "Save the drawn video, as .mp4 or .mkv",
            [&](const std::string& file) { settings.recordings = {{file}}; });
   add_value<int>(app, "--rtsp", "PORT", "Serve the drawn video at rtsp://HOST:PORT/stream", [&](int port) {
@@ -125,26 +134,32 @@ void add_output_flags(CLI::App& app, Arguments& arguments, Settings& settings) {
   app.add_option("--http", settings.http_port, "Serve MJPEG, status, metrics and the list of sources")
       ->type_name("PORT")
       ->check(within(0, 65535));
-  app.add_flag_callback("--window", [&] { settings.window = true; }, "Show the drawn video");
+  app.add_flag_callback(
+      "--window", [&] { settings.window = true; }, "Show the drawn video");
   add_text(app, "--clips", "DIR", "Save video around each alert here", [&](const std::string& folder) {
     (settings.clips ? *settings.clips : settings.clips.emplace()).folder = folder;
   });
-  app.add_flag_callback("--blur", [&] { video.blur = true; }, "Make every object unrecognisable in the drawn video");
+  app.add_flag_callback(
+      "--blur", [&] { video.blur = true; }, "Make every object unrecognisable in the drawn video");
   add_list(app, "--blur-classes", "Likewise, for only these", [&](auto names) {
     video.blur = true;
     video.blur_classes = std::move(names);
   });
-  app.add_flag_callback("--tiled", [&] { video.tiled = true; }, "Show all sources side by side in one video");
+  app.add_flag_callback(
+      "--tiled", [&] { video.tiled = true; }, "Show all sources side by side in one video");
   add_text(app, "--video-size", "WxH", "Of the drawn video; by default the source's",
            [&](const std::string& text) { video.size = checked_size(text, "--video-size"); });
   add_word<Codec>(app, "--codec", {{"h264", Codec::H264}, {"h265", Codec::H265}, {"mpeg4", Codec::Mpeg4}},
                   "By default h264", [&](Codec codec) { video.codec = codec; });
-  app.add_option("--bitrate", video.bitrate, "Bits a second (default 4000000)")->type_name("N")->check(within(1e4, 1e8));
+  app.add_option("--bitrate", video.bitrate, "Bits a second (default 4000000)")
+      ->type_name("N")
+      ->check(within(1e4, 1e8));
   add_acceleration(app, "--encoder", video.encoder, "By default hardware where there is some");
   app.add_option("--report-every", settings.report_every, "Log each source's rate this often")
       ->type_name("SECONDS")
       ->check(within(0, 1e9));
-  app.add_option("--host", settings.host, "The address on which every port listens (default 127.0.0.1)")->type_name("IP");
+  app.add_option("--host", settings.host, "The address on which every port listens (default 127.0.0.1)")
+      ->type_name("IP");
   app.add_option("--token-file", arguments.token_file, "Holds a token that every port demands; LOBULA_TOKEN does too")
       ->type_name("FILE");
 }
@@ -171,8 +186,8 @@ std::optional<Arguments> parse(int argc, char** argv, Settings& settings) {
     app.exit(help);
     return std::nullopt;
   }
-  if (app.count("--rtsp") + app.count("--window") > 0)
-    arguments.changes.emplace_back([](SourceSettings& source) { source.real_time |= kind_of(source.address) == SourceKind::File; });
+  arguments.has_viewers = app.count("--rtsp") + app.count("--window") > 0;
+  arguments.overrides.live = app.count("--live") > 0;
   return arguments;
 }
 
@@ -200,12 +215,15 @@ std::optional<Settings> read_command_line(int argc, char** argv) {
 
   for (std::size_t i = 0; i < settings.sources.size(); ++i) {
     SourceSettings& source = settings.sources[i];
-    kind_of(source.address);
+    const SourceKind kind = kind_of(source.address);
     if (source.name.empty()) source.name = std::to_string(i);
     for (const auto& change : arguments->changes) change(source);
+    source.real_time |= arguments->has_viewers && kind == SourceKind::File;
   }
+  for (const auto& change : arguments->changes) change(settings.later_sources);
   if (settings.sources.empty() && !settings.http_port)
-    throw InputError("there is no source; give one, as in `lobula stream MODEL VIDEO.mp4`, or --http PORT to add some later");
+    throw InputError(
+        "there is no source; give one, as in `lobula stream MODEL VIDEO.mp4`, or --http PORT to add some later");
   if (const std::string token = service::read_token(arguments->token_file); !token.empty()) settings.token = token;
   settings.host = service::checked_address(settings.host);
   settings.model.options.notice = [](std::string_view sentence) { say(Level::Info, "{}", sentence); };

@@ -66,8 +66,8 @@ struct Frame {
   std::int64_t number = 0;  ///< From 0. A frame that was dropped leaves a gap.
   /// Seconds since the source's first frame, by the stream's timestamps. It only rises, across reconnections too.
   double time = 0;
-  double timestamp = 0;                ///< Unix seconds at which the frame was decoded.
-  double fps = 0;  ///< What the stream declares, or 0. Only `time` is to be relied on.
+  double timestamp = 0;  ///< Unix seconds at which the frame was decoded.
+  double fps = 0;        ///< What the stream declares, or 0. Only `time` is to be relied on.
   bool live = false;
   PictureView picture;                 ///< Bgra, or Nv12 that may be on a GPU. Its size may change at any frame.
   std::shared_ptr<const void> pixels;  ///< Keeps the picture alive. A decoder has few buffers, so keep no copy.

@@ -3,8 +3,8 @@
 #include <condition_variable>
 #include <deque>
 #include <list>
-#include <mutex>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 

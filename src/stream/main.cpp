@@ -82,9 +82,11 @@ int run(const Settings& settings) {
   Pipeline pipeline(settings);
   std::optional<JsonLines> lines;
   if (settings.json) lines.emplace(*settings.json, pipeline);
-  const std::shared_ptr<void> web = settings.http_port ? serve_web(settings, pipeline) : nullptr;
-  const std::shared_ptr<void> reporting = start_reporting(settings, pipeline);
-  const std::shared_ptr<void> finisher(nullptr, [&](void* /*nothing*/) { pipeline.finish(); });
+  std::shared_ptr<void> web;
+  std::shared_ptr<void> reporting;
+  const std::shared_ptr<void> finisher(nullptr, [&](void* /*nothing*/) { pipeline.finish(); });  // Before those end.
+  if (settings.http_port) web = serve_web(settings, pipeline);
+  reporting = start_reporting(settings, pipeline);
   const Timer whole(0);
   running = true;
   pipeline.start();

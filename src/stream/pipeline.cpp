@@ -4,15 +4,13 @@
 
 #include "stream/analytics/analytics.h"
 #include "stream/analytics/load_model.h"
-#include "stream/sources/origin.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
 
 constexpr int kQueuedFrames = 4;  // Of each source.
 constexpr int kLargestUsualBatch = 32;
-constexpr std::size_t kMostSources = 256;
-constexpr std::size_t kLongestName = 64;
 
 Model load(const Settings& settings) {
   ModelOptions options = settings.model.options;
@@ -75,14 +73,15 @@ Pipeline::Pipeline(const Settings& settings)
 }
 
 void Pipeline::start() {
-  for (const SourceSettings& source : settings_.sources) add_source(source);
+  for (const SourceSettings& source : settings_.sources) open_source(source);
+  starting_.unlock();
   if (settings_.rtsp && settings_.rtsp->started) start_rtsp();
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
 bool Pipeline::finish() {
   {
-    const std::scoped_lock changing(changing_);
+    const std::unique_lock changing = starting_ ? std::move(starting_) : std::unique_lock(changing_);
     if (std::exchange(finished_, true)) return !failed_;
   }
   for (const Input& input : inputs_) {
@@ -203,6 +202,10 @@ void Pipeline::restart_inference() {
 std::string Pipeline::add_source(SourceSettings source) {
   const std::scoped_lock changing(changing_);
   if (finished_) throw Error("the pipeline has stopped");
+  return open_source(std::move(source));
+}
+
+std::string Pipeline::open_source(SourceSettings source) {
   if (inputs_.size() >= kMostSources) throw InputError(fmt::format("a pipeline takes {} sources", kMostSources));
   const auto is_taken = [&](const std::string& name) {
     return std::ranges::any_of(inputs_, [&](const Input& input) { return input.lane->settings.name == name; });

@@ -17,7 +17,8 @@ namespace lobula::stream {
 /// the videos. One thread does that; each source and each video has a thread of its own.
 class Pipeline final : public Controls {
  public:
-  /// Checks the sources and the outputs, and loads the models. The settings must outlive it.
+  /// Checks the sources and the outputs, and loads the models. The settings must outlive it. The thread that makes it
+  /// calls start() and finish().
   explicit Pipeline(const Settings& settings);
   ~Pipeline() override { finish(); }
 
@@ -54,6 +55,7 @@ class Pipeline final : public Controls {
     std::unique_ptr<Source> source;
   };
 
+  std::string open_source(SourceSettings source);
   void run(const std::stop_token& stop);
   bool sources_are_done() const;
   void process(std::vector<Job> jobs);
@@ -68,7 +70,8 @@ class Pipeline final : public Controls {
   std::atomic<bool> failed_ = false;
   std::atomic<int> http_port_ = 0;
 
-  std::mutex changing_;  ///< Held while sources come or go. Lock it before the next.
+  std::mutex changing_;                               ///< Held while sources come or go. Lock it before the next.
+  std::unique_lock<std::mutex> starting_{changing_};  ///< Requests wait until the configured sources have their names.
   bool finished_ = false;
   mutable std::mutex mutex_;  ///< For the next three. It is never held for long.
   std::shared_ptr<const Inference> inference_;

@@ -194,6 +194,7 @@ struct MaskCamSettings {
 struct Settings {
   ModelSettings model;
   std::vector<SourceSettings> sources;
+  SourceSettings later_sources;  ///< For those that are added while it runs, but for the name and the address.
   Acceleration decoder = Acceleration::Auto;
   int batch = 0;             ///< The most frames in one run of the model. 0 to suit the device and the sources.
   int skip = 0;              ///< Frames between two that the model sees. The tracker predicts those.

@@ -20,10 +20,10 @@ Start = Callable[..., Device]
 CONFIG = str(ZOO / "configs/maskcam_config.txt")
 SIZE = (1024, 576)  # That of the file's output.
 GREEN, RED, YELLOW = (0, 255, 0), (255, 0, 0), (255, 255, 0)
-# Of each face: the middle of its box's left side, as ONNX Runtime finds it, and its colour. The detector is less sure
-# of the first than the voting threshold demands.
+# Of each face: a point on its box, as ONNX Runtime finds it, and its colour. The detector is less sure of the first
+# than the voting threshold demands, and wavers between two boxes that share their lower side.
 FACES = {
-    "masks1.jpg": [((132, 220), YELLOW), ((361, 161), GREEN), ((705, 285), GREEN), ((461, 409), GREEN)],
+    "masks1.jpg": [((185, 320), YELLOW), ((361, 161), GREEN), ((705, 285), GREEN), ((461, 409), GREEN)],
     "zidane.jpg": [((730, 148), RED), ((442, 283), RED)],
 }
 
@@ -50,13 +50,14 @@ def shows_votes(frame: Pixels, name: str) -> bool:
 
 
 def test_a_video_file_gives_an_annotated_one(model: str, start_device: Start, tmp_path: Path) -> None:
-    video = make_video(tmp_path / "hall.mp4", [photo(name) for name in FACES for _ in range(25)], fps=10)
+    # The second photo's faces take over two tracks, and must first outvote them.
+    video = make_video(tmp_path / "hall.mp4", [photo("masks1.jpg")] * 15 + [photo("zidane.jpg")] * 35, fps=10)
     device = start_device([CONFIG, video.as_uri(), model])
     assert device.wait() == 0
     output = tmp_path / "output_hall.mp4"
     assert probe(output)["times"] == pytest.approx([i / 10 for i in range(50)], abs=0.01)
     frames = read_video(output, SIZE)
-    assert [shows_votes(frames[i], "masks1.jpg") for i in (0, 24, 49)] == [False, True, False]
+    assert [shows_votes(frames[i], "masks1.jpg") for i in (0, 14, 49)] == [False, True, False]
     assert shows_votes(frames[49], "zidane.jpg")
     assert "MQTT" not in device.log
 

@@ -45,6 +45,7 @@ def test_outages_at_the_start_and_later_lose_nothing(broker: Broker, peer: Peer,
         peer.wait_for("hello", outages)
         broker.stop()
     broker.start()
+    peer.wait_for("hello", 3)
     expect_every_period(device, peer)
     assert "cannot connect to the broker" in device.log
 

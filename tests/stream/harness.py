@@ -82,7 +82,9 @@ def write_detector(path: Path) -> Path:
     return path
 
 
-def square(left: int, top: int = 80, colour: Colour = RED, side: int = 64, size: tuple[int, int] = (320, 240)) -> Pixels:
+def square(
+    left: int, top: int = 80, colour: Colour = RED, side: int = 64, size: tuple[int, int] = (320, 240)
+) -> Pixels:
     """A dark picture with one square."""
     pixels = np.full((size[1], size[0], 3), 32, np.uint8)
     pixels[top : top + side, left : left + side] = colour
@@ -112,7 +114,17 @@ def as_camera_sends(video: Path) -> bytes:
 
 def probe(video: Path | str) -> dict[str, Any]:
     """codec_name, width, height and so on, with `times`, which has the second at which each frame plays."""
-    command = ["ffprobe", "-v", "error", "-select_streams", "v", "-of", "json", "-show_entries", "stream:frame=pts_time"]
+    command = [
+        "ffprobe",
+        "-v",
+        "error",
+        "-select_streams",
+        "v",
+        "-of",
+        "json",
+        "-show_entries",
+        "stream:frame=pts_time",
+    ]
     found = json.loads(subprocess.run([*command, video], capture_output=True, check=True).stdout)
     return {**found["streams"][0], "times": [float(frame["pts_time"]) for frame in found["frames"]]}
 
@@ -121,7 +133,9 @@ def read_video(video: Path | str, size: tuple[int, int] = (320, 240), most: int 
     """Its first frames, from a file or an address. `options` are FFmpeg's for the input."""
     raw = ["-frames:v", str(most), "-vsync", "passthrough", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
     quick = ["-probesize", "32", "-analyzeduration", "0", "-fpsprobesize", "0", "-threads", "1"]
-    done = subprocess.run([*FFMPEG, *quick, *options, "-i", video, *raw], capture_output=True, timeout=PATIENCE, check=False)
+    done = subprocess.run(
+        [*FFMPEG, *quick, *options, "-i", video, *raw], capture_output=True, timeout=PATIENCE, check=False
+    )
     assert done.returncode == 0, done.stderr.decode()
     return np.frombuffer(done.stdout, np.uint8).reshape(-1, size[1], size[0], 3)
 
@@ -129,7 +143,9 @@ def read_video(video: Path | str, size: tuple[int, int] = (320, 240), most: int 
 class Camera:
     """A real RTSP server that plays a video without end. It starts at once, and keeps its port while it is stopped."""
 
-    def __init__(self, folder: Path, video: Path | bytes, fps: int = 10, transport: str = "any", login: Iterable[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, video: Path | bytes, fps: int = 10, transport: str = "any", login: Iterable[str] = ()
+    ) -> None:
         self.reservation = socket.socket()
         self.reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.reservation.bind(("127.0.0.1", 0))

@@ -3,6 +3,8 @@
 import itertools
 import json
 import random
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
@@ -25,7 +27,11 @@ def test_a_camera_that_is_absent_drops_or_falls_silent_returns_alone(start: Star
     moody.stop()
     stream = start(model, moody.url, steady.url, "--json", "--http", 0, "--timeout", 2, "--retry-interval", 0.1)
     stream.wait_for("source 0 (rtsp://127.0.0.1")
-    faults = [(lambda: None, moody.start), (moody.stop, moody.start), (moody.freeze, lambda: moody.freeze(False))]
+    faults: list[tuple[Callable[[], None], Callable[[], None]]] = [
+        (lambda: None, moody.start),
+        (moody.stop, moody.start),
+        (moody.freeze, lambda: moody.freeze(False)),
+    ]
     for fail, mend in faults:
         fail()
         stream.wait_until(lambda: stream.source().get("state") == "down")
@@ -57,7 +63,9 @@ def test_500_failed_reconnections_leave_nothing_behind(start: Start, model: Path
 
 
 def test_boxes_follow_a_change_of_size(start: Start, model: Path, camera: Film, tmp_path: Path) -> None:
-    parts = [[square(200 // part, 160 // part, side=128 // part, size=(704 // part, 576 // part))] * 10 for part in (1, 2)]
+    parts = [
+        [square(200 // part, 160 // part, side=128 // part, size=(704 // part, 576 // part))] * 10 for part in (1, 2)
+    ]
     sent = b"".join(as_camera_sends(make_video(tmp_path / "part.mp4", frames)) for frames in parts)
     stream = start(model, camera(sent).url, "--json")
     stream.wait_for("has changed from 704x576 to 352x288")
@@ -68,7 +76,9 @@ def test_boxes_follow_a_change_of_size(start: Start, model: Path, camera: Film, 
     assert {frame["results"][0]["track_id"] for frame in stream.frames[1:]} == {1}
 
 
-def test_damage_ends_at_the_next_keyframe(start: Start, model: Path, camera: Film, still: bytes, tmp_path: Path) -> None:
+def test_damage_ends_at_the_next_keyframe(
+    start: Start, model: Path, camera: Film, still: bytes, tmp_path: Path
+) -> None:
     delimiter = b"\0\0\0\1\x09"
     green = as_camera_sends(make_video(tmp_path / "green.mp4", [square(20 * x, colour=GREEN) for x in range(10)]))
     noise = random.Random(1)
@@ -76,14 +86,16 @@ def test_damage_ends_at_the_next_keyframe(start: Start, model: Path, camera: Fil
     damaged = [frame[:-20] + bytes(noise.randrange(4, 256) for _ in range(200)) for frame in whole[:4] + whole[6:]]
     stream = start(model, camera(still + b"".join(delimiter + frame for frame in damaged)).url, "--json", "--http", 0)
     stream.wait_until(lambda: any(found["name"] == "green" for frame in stream.frames for found in frame["results"]))
-    stream.wait_until(lambda: [[found["box"] for found in frame["results"]] for frame in stream.frames[-3:]] == [[SQUARE]] * 3)
+    stream.wait_until(
+        lambda: [[found["box"] for found in frame["results"]] for frame in stream.frames[-3:]] == [[SQUARE]] * 3
+    )
     assert stream.source()["failures"] == 0
     stream.stop()
 
 
 def test_a_password_lets_us_in_and_is_shown_nowhere(start: Start, model: Path, camera: Film) -> None:
     url = camera(login=["admin", "s3@cr/et"]).url
-    logins = ["s3%40cr%2Fet", "s3@cr/et", "s3cwrong"]
+    logins = ["s3%40cr%2Fet", "s3%40cr/et", "s3cwrong"]
     addresses = [url.replace("//", f"//admin:{password}@") for password in logins]
     stream = start(model, *addresses, "--json", "--http", 0)
     stream.wait_for_frames(1, "0")
@@ -91,6 +103,9 @@ def test_a_password_lets_us_in_and_is_shown_nowhere(start: Start, model: Path, c
     stream.wait_for("Unauthorized")
     shown = json.dumps(stream.call("/status")) + stream.open("/metrics").read().decode()
     shown += json.dumps(stream.call(f"/sources?name=0&address={quote(addresses[0])}", "POST", 400))
+    unclear = url.replace("//", "//admin:s3@cr/et@")
+    shown += json.dumps(stream.call(f"/sources?address={quote(unclear)}", "POST", 400))
+    assert "unclear where the password ends" in shown
     shown += stream.stop().log + stream.output.read_text()
     assert "rtsp://admin:***@127.0.0.1" in shown and "s3" not in shown.replace(str(model), "")
 
@@ -114,10 +129,29 @@ def test_sources_come_and_go_while_it_runs(start: Start, model: Path, camera: Fi
     assert "already" in stream.call(add + "&name=door", "POST", 400)["error"]
     assert "letters" in stream.call(add + "&name=../a", "POST", 400)["error"]
     assert "description" in stream.call("/sources?address=videotestsrc", "POST", 403)["error"]
-    assert stream.open(add, "POST", {"Origin": "http://elsewhere.test"}).status == 403
+    assert stream.open(add, "POST", {"Sec-Fetch-Site": "cross-site"}).status == 403
     stream.call("/sources/door", "DELETE")
     stream.call("/sources/door", "DELETE", 404)
     assert [source["name"] for source in stream.call("/status")["sources"]] == ["1"]
     stream.call(add + "&name=door", "POST", 201)
     stream.wait_for_frames(2, "door")
+    stream.stop()
+
+
+def test_flags_apply_to_a_source_that_is_added(start: Start, model: Path, video: Path) -> None:
+    stream = start(model, "--json", "--http", 0, "--loop")
+    stream.call(f"/sources?address={quote(str(video))}", "POST", 201)
+    stream.wait_for_frames(40)
+    stream.stop()
+
+
+def test_a_camera_that_has_worked_may_send_rubbish(start: Start, model: Path, video: Path, tmp_path: Path) -> None:
+    shutil.copy(video, tmp_path / "feed")
+    stream = start(model, "filesrc location=feed", "--live", "--retry-interval", 0.1, "--json")
+    stream.wait_for_frames(1)
+    (tmp_path / "rubbish").write_bytes(b"gimp xcf" + bytes(1000))  # A known format that nothing reads.
+    (tmp_path / "rubbish").replace(tmp_path / "feed")
+    stream.wait_for("GStreamer has no")
+    shutil.copy(video, tmp_path / "feed")
+    stream.wait_for_frames(1)
     stream.stop()

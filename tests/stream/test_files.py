@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import os
 import subprocess
 import threading
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from .harness import BLUE, FFMPEG, GREEN, Start, make_video, moving, square
+from .harness import BLUE, BUILD, FFMPEG, GREEN, Start, make_video, moving, square
 
 
 def test_every_frame_has_its_time_box_and_track(start: Start, model: Path, video: Path) -> None:
@@ -22,7 +23,10 @@ def test_every_frame_has_its_time_box_and_track(start: Start, model: Path, video
         assert (frame["source"], frame["width"], frame["height"], found["name"]) == ("0", 320, 240, "red")
         assert found["box"] == pytest.approx([2 * number, 80, 2 * number + 64, 144], abs=2.1)
     assert {frame["results"][0]["track_id"] for frame in frames[1:]} == {1}
-    assert "in software (the model runs on the CPU)" in stream.log
+
+
+def test_it_says_when_software_decodes(start: Start, model: Path, video: Path) -> None:
+    assert "in software (the model runs on the CPU)" in start(model, video).wait().log
 
 
 def test_a_batch_gives_each_source_its_own_frames(start: Start, model: Path, video: Path, tmp_path: Path) -> None:
@@ -48,7 +52,9 @@ def test_colours_follow_the_streams_matrix_and_range(start: Start, model: Path, 
     assert list(levels_found.values()) == pytest.approx([200] * 12, abs=2.5), levels_found
 
 
-def test_a_phones_video_is_upright_and_its_sound_ignored(start: Start, model: Path, video: Path, tmp_path: Path) -> None:
+def test_a_phones_video_is_upright_and_its_sound_ignored(
+    start: Start, model: Path, video: Path, tmp_path: Path
+) -> None:
     sound = ["-f", "lavfi", "-i", "sine=d=3", "-c:v", "copy", "-metadata:s:v", "rotate=90"]
     subprocess.run([*FFMPEG, "-i", video, *sound, tmp_path / "phone.mov"], check=True)
     frames = start(model, "phone.mov", "--json").wait().frames
@@ -66,6 +72,19 @@ def test_a_loop_keeps_time_rising(start: Start, model: Path, video: Path) -> Non
     stream = start(model, video, "--json", "--loop")
     stream.wait_until(lambda: len(stream.frames) >= 70)
     assert [frame["time"] for frame in stream.stop().frames[:70]] == pytest.approx(np.arange(70) / 10)
+
+
+def test_a_loop_goes_on_through_passes_that_give_no_frame(start: Start, model: Path, video: Path) -> None:
+    stream = start(model, video, "--json", "--loop", "--fps", 0.1)
+    stream.wait_until(lambda: len(stream.frames) >= 3)
+    stream.stop()
+
+
+def test_a_pipe_is_read_as_standard_input(start: Start, model: Path, still: bytes, tmp_path: Path) -> None:
+    os.mkfifo(tmp_path / "pipe")
+    assert "fdsrc < PIPE" in start(model, "pipe").wait(1).log
+    command = [str(BUILD / "bin/lobula"), "stream", str(model), "fdsrc", "--device=cpu", "--json"]
+    assert subprocess.run(command, input=still, capture_output=True, check=True).stdout.count(b'"red"') == 10
 
 
 def test_a_lower_rate_leaves_frames_out_and_says_so(start: Start, model: Path) -> None:
@@ -98,6 +117,7 @@ def test_a_broken_file_fails_alone(start: Start, model: Path, video: Path, tmp_p
     ("arguments", "status", "words"),
     [
         (["MODEL", "absent.mp4"], 1, "absent.mp4: the file cannot be read"),
+        (["MODEL", "hello!.mp4"], 1, "hello!.mp4: the file cannot be read"),
         (["MODEL", "nosuchsrc ! queue"], 1, "GStreamer has no element 'nosuchsrc'"),
         (["MODEL", "argus://0"], 1, "no element 'nvarguscamerasrc'; it comes with JetPack"),
         (["MODEL", "/dev/video99", "--retries", "0"], 1, "/dev/video99"),
@@ -120,8 +140,8 @@ def test_a_refusal_names_its_cause_and_saves_nothing(
 
 
 def test_flags_override_a_configuration_file(start: Start, model: Path, video: Path, tmp_path: Path) -> None:
-    (tmp_path / "site.yaml").write_text(f"model: {model}\nskip: 5\njson: lines\nsources: [{{name: door, address: {video}}}]")
+    (tmp_path / "site.yaml").write_text(
+        f"model: {model}\nskip: 5\njson: lines\nsources: [{{name: door, address: {video}}}]"
+    )
     frames = start("site.yaml", "--skip", 1, "--json").wait().frames
     assert [(frame["source"], frame["inferred"]) for frame in frames] == [("door", True), ("door", False)] * 15
-
-

@@ -14,7 +14,21 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from .harness import BLUE, GREEN, RED, Colour, Film, Pixels, Start, make_video, moving, probe, read_video, square, wait_until
+from .harness import (
+    BLUE,
+    GREEN,
+    RED,
+    Colour,
+    Film,
+    Pixels,
+    Start,
+    make_video,
+    moving,
+    probe,
+    read_video,
+    square,
+    wait_until,
+)
 
 YELLOW = (255, 255, 0)
 DRAWING = "video: {colours: {0: [255, 255, 0]}, border: 6, captions: false%s}\n"
@@ -98,6 +112,48 @@ def test_a_recording_that_cannot_be_made_is_not_claimed(start: Start, model: Pat
     assert (tmp_path / "own.mp4").read_bytes() == video.read_bytes()
 
 
+def test_a_camera_outlasts_a_full_disk(start: Start, model: Path, camera: Film, tmp_path: Path) -> None:
+    for name in ["out.mp4", "lines"]:
+        (tmp_path / name).symlink_to("/dev/full")
+    stream = start(configure(tmp_path, model, "json: lines"), camera().url, "--record", "out.mp4")
+    stream.wait_for("lines of JSON are lost")
+    stream.wait_for("out.mp4 cannot be written")
+    (tmp_path / "out.mp4").unlink()
+    stream.wait_until(lambda: (tmp_path / "out.mp4").exists() and (tmp_path / "out.mp4").stat().st_size > 0)
+    assert "Saved out.mp4" in stream.stop(status=1).log
+    assert is_near(read_video(tmp_path / "out.mp4")[0, 112, 132], RED)
+
+
+def test_a_chunk_that_the_disk_refuses_is_saved_later(start: Start, model: Path, camera: Film, tmp_path: Path) -> None:
+    chunks = "chunks: {folder: saved, open_folder: ram, period: 1, duration: 1, keep_all: true}"
+    stream = start(configure(tmp_path, model, chunks), camera().url)
+    stream.wait_for("is up")
+    (tmp_path / "saved").rename(tmp_path / "early")
+    (tmp_path / "saved").touch()
+    stream.wait_for("waits for the next try")
+    (tmp_path / "saved").unlink()
+    refused = re.findall(r"(\S+) cannot be saved", stream.log)[0]
+    stream.wait_for(f"Saved {refused}")
+    assert is_near(read_video(tmp_path / "saved" / refused)[0, 112, 132], RED)
+    stream.stop()
+
+
+def test_a_clip_does_not_reach_back_over_an_outage(start: Start, model: Path, camera: Film, tmp_path: Path) -> None:
+    source = camera()
+    config = configure(tmp_path, model, "clips: {folder: clips, before: 2, after: 0.2}")
+    stream = start(config, source.url, "--http", 0, "--json", "--retry-interval", 3)
+    stream.wait_for_frames(5)
+    source.stop()
+    stream.wait_for("is down")
+    source.start()
+    stream.wait_for("is up", 2)
+    stream.wait_for_frames(3)
+    stream.call("/clips", "POST", 202)
+    stream.wait_for("Saved 0_")
+    assert np.diff(probe(next((tmp_path / "clips").iterdir()))["times"]).max() < 2
+    stream.stop()
+
+
 def test_an_alert_saves_the_seconds_around_it(start: Start, model: Path, tmp_path: Path) -> None:
     make_video(tmp_path / "walk.mp4", moving(120))
     lines = "".join(f"    - {{ends: [[{x}, 0], [{x}, 240]], alert: true}}\n" for x in (100, 230))
@@ -145,7 +201,9 @@ def test_a_kept_chunk_outlasts_a_kill_or_the_camera(start: Start, model: Path, c
         assert is_near(read_video(file)[0, 112, 132], RED)
 
 
-def test_rtsp_serves_each_source_to_those_with_the_token(start: Start, model: Path, camera: Film, tmp_path: Path) -> None:
+def test_rtsp_serves_each_source_to_those_with_the_token(
+    start: Start, model: Path, camera: Film, tmp_path: Path
+) -> None:
     green = make_video(tmp_path / "green.mp4", [square(100, colour=GREEN)] * 10)
     stream = start(model, camera().url, green, "--loop", "--rtsp", 0, env={"LOBULA_TOKEN": "open"})
     url = stream.url("rtsp")

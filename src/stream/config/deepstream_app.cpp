@@ -6,12 +6,11 @@
 #include "stream/address.h"
 #include "stream/config/formats.h"
 #include "stream/config/syntax.h"
+#include "stream/limits.h"
 #include "stream/spelling.h"
 
 namespace lobula::stream::config {
 namespace {
-
-constexpr int kMostSources = 1024;
 
 int integer_in(const Node& group, std::string_view key, int otherwise, Range range = {}) {
   group.read(key, otherwise, range);

@@ -9,7 +9,6 @@
 
 #include "stream/address.h"
 #include "stream/config/formats.h"
-#include "stream/sources/origin.h"
 #include "stream/spelling.h"
 
 namespace lobula::stream::config {

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "lobula/error.h"
+#include "stream/limits.h"
 #include "stream/spelling.h"
 
 namespace lobula::stream::config {
@@ -16,10 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using File = std::shared_ptr<const fs::path>;
-
-constexpr std::size_t kMostBytes = 1 << 20;
-constexpr std::size_t kMostExpandedBytes = 16 << 20;  // Aliases may repeat a value without end.
-constexpr int kMostDepth = 16;
 
 void append_utf8(std::uint32_t code, std::string& text) {
   const unsigned more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -104,9 +101,9 @@ class YamlTree {
     Node node = node_at(file_, line, key, source.Scalar());
     if (expand_) expand(node);
     bytes_ += sizeof(Node) + node.key.size() + node.value.size();
-    if (depth > kMostDepth || bytes_ > kMostExpandedBytes)
+    if (depth > kMostConfigDepth || bytes_ > kMostExpandedConfigBytes)
       node.refuse(fmt::format("with its aliases filled in, the file is over the limit of {} bytes, nested {} deep",
-                              kMostExpandedBytes, kMostDepth));
+                              kMostExpandedConfigBytes, kMostConfigDepth));
     if (source.IsMap()) add_entries(source, node, depth);
     if (source.IsSequence()) {
       node.kind = Node::Kind::List;
@@ -150,7 +147,7 @@ class YamlTree {
           node.refuse(fmt::format("the variable {:.60} is not set; for the text itself, write $${{", name));
         text += value;
       }
-      if (text.size() > kMostExpandedBytes) break;
+      if (text.size() > kMostExpandedConfigBytes) break;
       rest.remove_prefix(end + 1);
     }
     node.value = text.append(rest);
@@ -185,7 +182,7 @@ fs::path existing(const Node& key) {
 std::string read_lines(const fs::path& path) {
   std::string bytes;
   try {
-    bytes = service::read_text(path, kMostBytes);
+    bytes = service::read_text(path, kMostConfigBytes);
   } catch (const Error& error) {
     throw InputError(error.what());
   }

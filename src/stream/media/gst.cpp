@@ -13,15 +13,29 @@ namespace {
 constexpr double kLongestEnding = 20;
 
 [[noreturn]] void fail_for_missing(const std::string& name) {
-  static const std::map<std::string_view, std::string_view> kPackages{
-      {"appsink", "plugins-base"},     {"appsrc", "plugins-base"},     {"decodebin", "plugins-base"},
-      {"videoconvert", "plugins-base"}, {"videoscale", "plugins-base"}, {"rtspsrc", "plugins-good"},
-      {"souphttpsrc", "plugins-good"}, {"v4l2src", "plugins-good"},    {"videoflip", "plugins-good"},
-      {"mp4mux", "plugins-good"},      {"matroskamux", "plugins-good"}, {"rtph264pay", "plugins-good"},
-      {"rtph265pay", "plugins-good"},  {"rtpmp4vpay", "plugins-good"}, {"rtpbin", "plugins-good"},
-      {"h264parse", "plugins-bad"},    {"h265parse", "plugins-bad"},   {"mpeg4videoparse", "plugins-bad"},
-      {"x265enc", "plugins-bad"},      {"waylandsink", "plugins-bad"}, {"x264enc", "plugins-ugly"},
-      {"avenc_mpeg4", "libav"},        {"ximagesink", "x"}};
+  static const std::map<std::string_view, std::string_view> kPackages{{"appsink", "plugins-base"},
+                                                                      {"appsrc", "plugins-base"},
+                                                                      {"decodebin", "plugins-base"},
+                                                                      {"videoconvert", "plugins-base"},
+                                                                      {"videoscale", "plugins-base"},
+                                                                      {"rtspsrc", "plugins-good"},
+                                                                      {"souphttpsrc", "plugins-good"},
+                                                                      {"v4l2src", "plugins-good"},
+                                                                      {"videoflip", "plugins-good"},
+                                                                      {"mp4mux", "plugins-good"},
+                                                                      {"matroskamux", "plugins-good"},
+                                                                      {"rtph264pay", "plugins-good"},
+                                                                      {"rtph265pay", "plugins-good"},
+                                                                      {"rtpmp4vpay", "plugins-good"},
+                                                                      {"rtpbin", "plugins-good"},
+                                                                      {"h264parse", "plugins-bad"},
+                                                                      {"h265parse", "plugins-bad"},
+                                                                      {"mpeg4videoparse", "plugins-bad"},
+                                                                      {"x265enc", "plugins-bad"},
+                                                                      {"waylandsink", "plugins-bad"},
+                                                                      {"x264enc", "plugins-ugly"},
+                                                                      {"avenc_mpeg4", "libav"},
+                                                                      {"ximagesink", "x"}};
   const auto package = kPackages.find(name);
   const std::string fix = package != kPackages.end() ? fmt::format("install gstreamer1.0-{}", package->second)
                           : name == "nvarguscamerasrc" || name == "nvvidconv"
@@ -44,7 +58,8 @@ std::string text_of_error(GstMessage* message) {
   return without_password(details.empty() ? text : fmt::format("{} ({})", text, details));
 }
 
-/// The name of the plugin whose lack the message reports, if it is for video. A camera that starts up may send a web page.
+/// The name of the plugin whose lack the message reports, if it is for video. A camera that starts up may send a web
+/// page.
 const char* missing_for_video(GstMessage* message) {
   if (gst_message_has_name(message, "missing-plugin") == 0) return nullptr;
   const GstStructure* fields = gst_message_get_structure(message);
@@ -118,7 +133,8 @@ void Chain::start(GstCaps* caps) {
   elements_.set_state(GST_STATE_PLAYING);
   GstSegment segment;
   gst_segment_init(&segment, GST_FORMAT_TIME);
-  for (GstEvent* event : {gst_event_new_stream_start("video"), gst_event_new_caps(caps), gst_event_new_segment(&segment)})
+  for (GstEvent* event :
+       {gst_event_new_stream_start("video"), gst_event_new_caps(caps), gst_event_new_segment(&segment)})
     gst_pad_push_event(pad_.get(), event);
 }
 

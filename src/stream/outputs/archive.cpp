@@ -19,8 +19,8 @@ Archive::Archive(fs::path folder, std::string prefix, std::uintmax_t quota)
 }
 
 bool Archive::is_own(const std::string& name) const {
-  return name.starts_with(prefix_) &&
-         g_regex_match_simple(R"(^([\w-]+_)?\d{8}_\d{6}_\d+\.mp4$)", name.c_str() + prefix_.size(), G_REGEX_RAW, {}) != 0;
+  return name.starts_with(prefix_) && g_regex_match_simple(R"(^([\w-]+_)?\d{8}_\d{6}_\d+\.mp4$)",
+                                                           name.c_str() + prefix_.size(), G_REGEX_RAW, {}) != 0;
 }
 
 std::string Archive::reserve(const std::string& label) {

@@ -17,7 +17,8 @@ Video::Outputs with_sinks(Video::Outputs outputs, const Channel::Parts& parts) {
 
 }  // namespace
 
-Channel::Channel(const VideoSettings& settings, ClassSet blurred, std::string source, Video::Outputs outputs, Parts parts)
+Channel::Channel(const VideoSettings& settings, ClassSet blurred, std::string source, Video::Outputs outputs,
+                 Parts parts)
     : settings_(settings),
       blurred_(std::move(blurred)),
       source_(std::move(source)),
@@ -30,7 +31,8 @@ void Channel::show(const Frame& frame) {
   time_ = frame.time;
   const std::scoped_lock lock(mutex_);
   if (thread_ && thread_->put(frame, frame.live) && !std::exchange(has_dropped_, true))
-    say(Level::Warning, "the video of source {} does not keep up, and misses some frames; its analysis does not", source_);
+    say(Level::Warning, "the video of source {} does not keep up, and misses some frames; its analysis does not",
+        source_);
 }
 
 void Channel::draw(const Frame& frame) {

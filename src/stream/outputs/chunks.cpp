@@ -1,6 +1,7 @@
 #include "stream/outputs/chunks.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "stream/common.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
@@ -28,8 +30,24 @@ void make_private(const fs::path& folder) {
   mkdir(folder.c_str(), S_IRWXU);
   struct stat found {};
   if (lstat(folder.c_str(), &found) != 0 || !S_ISDIR(found.st_mode) || found.st_uid != geteuid())
-    throw FileError(fmt::format("{} cannot be made, or is someone else's; give another folder for open chunks",
-                                folder.string()));
+    throw FileError(
+        fmt::format("{} cannot be made, or is someone else's; give another folder for open chunks", folder.string()));
+}
+
+/// It has its name there only once a power cut can no longer take its bytes.
+std::error_code copy_to_disk(const fs::path& file, const fs::path& folder) {
+  const fs::path partial = folder / ('.' + file.filename().string());
+  std::error_code error;
+  create_directories(folder, error);
+  if (!error) copy_file(file, partial, fs::copy_options::overwrite_existing, error);
+  if (!error) {
+    const int copy = open(partial.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fsync(copy) != 0) error.assign(errno, std::generic_category());
+    close(copy);
+  }
+  if (!error) rename(partial, folder / file.filename(), error);
+  unlink(partial.c_str());
+  return error;
 }
 
 }  // namespace
@@ -40,7 +58,8 @@ ChunkStore::ChunkStore(const ChunkSettings& settings)
   DIR* folder = opendir(open_folder_.c_str());
   if (folder != nullptr) lock_.reset(folder, closedir);
   if (folder == nullptr || flock(dirfd(folder), LOCK_EX | LOCK_NB) != 0)
-    throw FileError(fmt::format("another process saves chunks in {}; give each its own folder", settings.folder.string()));
+    throw FileError(
+        fmt::format("another process saves chunks in {}; give each its own folder", settings.folder.string()));
   for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(open_folder_), {})) {
     if (!archive_.is_own(left.filename())) continue;
     if (is_empty(left)) {
@@ -65,16 +84,19 @@ void ChunkStore::discard(const fs::path& chunk) {
 
 void ChunkStore::save(const fs::path& chunk, const std::function<void()>& then) {
   mover_->post([this, chunk, then] {
-    const fs::path partial = archive_.folder() / ('.' + chunk.filename().string());
-    std::error_code error;
-    create_directories(archive_.folder(), error);
-    if (!error) copy_file(chunk, partial, fs::copy_options::overwrite_existing, error);
-    if (!error) rename(partial, archive_.folder() / chunk.filename(), error);
-    unlink(partial.c_str());
-    discard(chunk);
-    if (!error) return then();
-    say(Level::Error, "{} cannot be saved in {}: {}", chunk.filename().string(), archive_.folder().string(),
-        error.message());
+    unsaved_.emplace_back(chunk, then);
+    while (!unsaved_.empty()) {
+      const auto [oldest, tell] = unsaved_.front();
+      const std::error_code error = copy_to_disk(oldest, archive_.folder());
+      const bool waits = error && unsaved_.size() <= kMostUnsavedChunks && access(oldest.c_str(), F_OK) == 0;
+      if (error)
+        say(Level::Error, "{} cannot be saved in {}, and {}: {}", oldest.filename().string(),
+            archive_.folder().string(), waits ? "waits for the next try" : "is lost", error.message());
+      if (waits) return;
+      discard(oldest);
+      unsaved_.pop_front();
+      if (!error) tell();
+    }
   });
 }
 
@@ -84,7 +106,7 @@ Chunks::Chunks(const ChunkSettings& settings, Codec codec, ChunkStore& store, Cl
 void Chunks::keep() {
   const std::scoped_lock lock(mutex_);
   for (Chunk& chunk : open_) chunk.kept = true;
-  keep_next_ = !begun_;
+  keep_next_ = open_.empty();
 }
 
 std::pair<int, int> Chunks::count() const {
@@ -100,7 +122,6 @@ void Chunks::write(const Packet& packet) {
     const fs::path file = store_.reserve();
     const std::scoped_lock lock(mutex_);
     open_.push_back({file, start + settings_.duration, std::exchange(keep_next_, false) || settings_.keep_all});
-    begun_ = true;
   }
   if (packet.is_key()) close_before(packet.time);
   for (Chunk& chunk : open_) {
@@ -140,9 +161,8 @@ void Chunks::close_before(double time) {
       store_.discard(chunk.file);
       continue;
     }
-    store_.save(chunk.file, [tell = on_saved_, name = chunk.file.filename().string(), seconds = chunk.movie->seconds()] {
-      tell(name, seconds);
-    });
+    store_.save(chunk.file, [tell = on_saved_, name = chunk.file.filename().string(),
+                             seconds = chunk.movie->seconds()] { tell(name, seconds); });
   }
 }
 

@@ -1,6 +1,7 @@
 // Overlapping files that are written in RAM, and reach the disk only if they are kept.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <optional>
 
@@ -19,13 +20,15 @@ class ChunkStore {
   /// For a new chunk, in the folder of open ones.
   std::filesystem::path reserve();
   void discard(const std::filesystem::path& chunk);
-  /// Returns at once, since a slow disk would cost frames. `then` is called if it succeeds.
+  /// Returns at once, since a slow disk would cost frames. `then` is called once it is saved. A chunk that the disk
+  /// refuses is tried again with the next.
   void save(const std::filesystem::path& chunk, const std::function<void()>& then);
 
  private:
   Archive archive_;
   std::filesystem::path open_folder_;
   std::shared_ptr<void> lock_;
+  std::deque<std::pair<std::filesystem::path, std::function<void()>>> unsaved_;  ///< Only the mover uses it.
   std::optional<service::Workers> mover_{1};
 };
 
@@ -61,10 +64,9 @@ class Chunks final : public Sink {
   Clips::OnSaved on_saved_;
   std::optional<double> next_;
 
-  mutable std::mutex mutex_;  ///< For changes to the list, for `kept`, and for the last two.
+  mutable std::mutex mutex_;  ///< For changes to the list, for `kept`, and for the last.
   std::list<Chunk> open_;
-  bool begun_ = false;
-  bool keep_next_ = false;  ///< An alert may come before the first packet.
+  bool keep_next_ = false;  ///< An alert may come while no chunk is open.
 };
 
 }  // namespace lobula::stream

@@ -14,7 +14,11 @@ constexpr double kLateFrames = 1;
 }  // namespace
 
 Clips::Clips(const ClipSettings& settings, Codec codec, Archive& archive, std::string source, OnSaved on_saved)
-    : settings_(settings), codec_(codec), archive_(archive), source_(std::move(source)), on_saved_(std::move(on_saved)) {}
+    : settings_(settings),
+      codec_(codec),
+      archive_(archive),
+      source_(std::move(source)),
+      on_saved_(std::move(on_saved)) {}
 
 void Clips::keep(double time) {
   const std::scoped_lock lock(mutex_);
@@ -36,7 +40,7 @@ void Clips::write(const Packet& packet) {
   take_request();
   if (packet.is_key()) recent_.emplace_back();
   recent_.back().push_back(packet);
-  while (recent_.size() > 1 && recent_[1].front().time <= packet.time - settings_.before) recent_.pop_front();
+  while (recent_.size() > 1 && recent_.front().back().time < packet.time - settings_.before) recent_.pop_front();
 
   if (movie_ && packet.is_key() && movie_->seconds() > settings_.before + settings_.after + kLongestExtension) close();
   append(packet);

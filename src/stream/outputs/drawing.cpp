@@ -17,7 +17,8 @@ constexpr Colour kAlerting{255, 40, 40};
 void fill_with_mean(Picture& canvas, std::ptrdiff_t left, int top, std::ptrdiff_t right, int bottom) {
   std::array<std::int64_t, 3> sums{};
   for (int y = top; y < bottom; ++y)
-    for (const std::uint8_t *pixel = canvas.row(y) + 3 * left, *end = canvas.row(y) + 3 * right; pixel < end; pixel += 3)
+    for (const std::uint8_t *pixel = canvas.row(y) + 3 * left, *end = canvas.row(y) + 3 * right; pixel < end;
+         pixel += 3)
       for (int c = 0; c < 3; ++c) sums[c] += pixel[c];
   for (std::int64_t& sum : sums) sum /= (right - left) * (bottom - top);
   for (int y = top; y < bottom; ++y)
@@ -47,8 +48,8 @@ Overlay::Look look_of(const Object& object, const VideoSettings& video) {
   if (const auto own = video.class_colours.find(found.class_id); !look.colour && own != video.class_colours.end())
     look.colour = own->second;
   if (!look.caption.empty()) return look;
-  look.caption = fmt::format("{}{} {:.2f}", object.track_id ? fmt::format("#{} ", *object.track_id) : "", found.name,
-                             found.score);
+  look.caption =
+      fmt::format("{}{} {:.2f}", object.track_id ? fmt::format("#{} ", *object.track_id) : "", found.name, found.score);
   for (const ClassScore& label : object.labels) look.caption += ' ' + label.name;
   return look;
 }

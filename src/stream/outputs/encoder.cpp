@@ -23,7 +23,8 @@ Candidate software_for(const VideoSettings& video, int group) {
   const auto with = [](const std::string& element, const std::string& properties) {
     return Candidate{element, fmt::format("{} name=first {}", element, properties), GST_VIDEO_FORMAT_I420, false};
   };
-  if (video.codec == Codec::Mpeg4) return with("avenc_mpeg4", fmt::format("bitrate={} gop-size={}", video.bitrate, group));
+  if (video.codec == Codec::Mpeg4)
+    return with("avenc_mpeg4", fmt::format("bitrate={} gop-size={}", video.bitrate, group));
   const std::string common =
       fmt::format("bitrate={} key-int-max={} tune=zerolatency speed-preset=ultrafast", video.bitrate / 1000, group);
   return video.codec == Codec::H264 ? with("x264enc", common + " threads=2")
@@ -37,7 +38,8 @@ std::vector<Candidate> candidates_for(const VideoSettings& video, int group) {
     const std::string codec = video.codec == Codec::H264 ? "h264" : "h265";
     candidates = {{"nvv4l2" + codec + "enc",
                    fmt::format("nvvidconv name=first ! video/x-raw(memory:NVMM),format=NV12 ! nvv4l2{0}enc bitrate={1} "
-                               "iframeinterval={2} idrinterval={2} insert-sps-pps=true", codec, video.bitrate, group)},
+                               "iframeinterval={2} idrinterval={2} insert-sps-pps=true",
+                               codec, video.bitrate, group)},
                   {"nv" + codec + "enc",
                    fmt::format("nv{}enc name=first preset=low-latency-hq rc-mode=cbr bitrate={} gop-size={}", codec,
                                video.bitrate / 1000, group),
@@ -49,10 +51,10 @@ std::vector<Candidate> candidates_for(const VideoSettings& video, int group) {
 }
 
 std::string ending_for(Codec codec) {
-  const std::string form =
-      codec == Codec::Mpeg4 ? ""
-                            : fmt::format(" config-interval=-1 ! video/x-{},stream-format=byte-stream,alignment=au",
-                                          codec == Codec::H264 ? "h264" : "h265");
+  const std::string form = codec == Codec::Mpeg4
+                               ? ""
+                               : fmt::format(" config-interval=-1 ! video/x-{},stream-format=byte-stream,alignment=au",
+                                             codec == Codec::H264 ? "h264" : "h265");
   return fmt::format(" ! {}{} ! appsink name=last sync=false async=false wait-on-eos=false enable-last-sample=false",
                      parser_of(codec), form);
 }
@@ -107,13 +109,15 @@ void Encoder::push(const Picture& picture, double time, bool as_keyframe) {
 
 std::vector<Packet> Encoder::take() {
   std::vector<Packet> packets;
-  while (GstSample* sample = feed_ ? gst_app_sink_try_pull_sample(GST_APP_SINK(feed_->chain().named("last")), 0) : nullptr) {
+  while (GstSample* sample =
+             feed_ ? gst_app_sink_try_pull_sample(GST_APP_SINK(feed_->chain().named("last")), 0) : nullptr) {
     Packet packet{{sample, Release()}};
     if (pending_.empty()) continue;
     // Some encoders move all timestamps, which the segment undoes, and some leave frames out.
     const GstClockTime stamp = gst_segment_to_running_time(gst_sample_get_segment(sample), GST_FORMAT_TIME,
                                                            GST_BUFFER_PTS(gst_sample_get_buffer(sample)));
-    while (GST_CLOCK_TIME_IS_VALID(stamp) && pending_.size() > 1 && pending_[1].first <= stamp) pending_.pop_front();
+    const bool is_sound = stamp <= pending_.back().first;  // FFmpeg's may give nonsense.
+    while (is_sound && pending_.size() > 1 && pending_[1].first <= stamp) pending_.pop_front();
     packet.time = pending_.front().second;
     pending_.pop_front();
     if (packet.is_key()) last_keyframe_ = std::max(last_keyframe_, packet.time);

@@ -55,8 +55,8 @@ std::string source_json(const SourceStatus& source) {
                      R"("height":{},"decoded":{},"dropped":{},"analysed":{},"inferred":{},"failures":{}}})",
                      json_string(source.name), json_string(source.address),
                      kStates.at(static_cast<std::size_t>(source.state)), source.live, json_string(source.problem),
-                     json_string(source.decoder), source.size.width, source.size.height, source.decoded,
-                     source.dropped, source.analysed, source.inferred, source.failures);
+                     json_string(source.decoder), source.size.width, source.size.height, source.decoded, source.dropped,
+                     source.analysed, source.inferred, source.failures);
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ JsonLines::JsonLines(const std::filesystem::path& path, Controls& controls)
   file_.reset(file, std::fclose);
   writer_.emplace(kWaitingLines, [this](const std::string* line) { write(line); });
   observing_ = controls.observe({.on_frame = [this](const Frame& frame) {
+    if (frame.live) has_camera_ = true;
     check();
     if (writer_->put(to_json(frame) + '\n', frame.live) && !std::exchange(has_dropped_, true))
       say(Level::Warning, "{} does not keep up, so some lines of JSON are lost", name_);
@@ -27,7 +28,14 @@ JsonLines::JsonLines(const std::filesystem::path& path, Controls& controls)
 
 void JsonLines::write(const std::string* line) {
   if (line == nullptr || error_ != 0) return;
-  if (std::fputs(line->c_str(), file_.get()) == EOF || std::fflush(file_.get()) == EOF) error_ = errno;
+  // The line that filled the disk may lack its end.
+  const bool is_written =
+      std::fputs(((is_full_ ? "\n" : "") + *line).c_str(), file_.get()) != EOF && std::fflush(file_.get()) != EOF;
+  const int error = is_written ? 0 : errno;
+  const bool is_full = has_camera_ && (error == ENOSPC || error == EDQUOT);
+  if (!is_full) error_ = error;
+  if (!std::exchange(is_full_, is_full) && is_full)
+    say(Level::Error, "the disk of {} is full, so lines of JSON are lost until it has room", name_);
 }
 
 void JsonLines::check() const {

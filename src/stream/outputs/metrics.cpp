@@ -39,12 +39,14 @@ std::string Metrics::text() {
     service::prometheus::write_family(text, fmt::format("lobula_stream_{}", name),
                                       name.ends_with("_total") ? "counter" : "gauge", help, samples);
   };
-  const auto each = [&](std::string_view name, std::string_view help, const std::function<double(const SourceStatus&)>& value) {
+  const auto each = [&](std::string_view name, std::string_view help,
+                        const std::function<double(const SourceStatus&)>& value) {
     std::vector<Sample> samples;
     for (const SourceStatus& source : status.sources) samples.push_back({label("source", source.name), value(source)});
     write(name, help, samples);
   };
-  each("source_up", "1 while frames come", [](const auto& source) { return source.state == SourceStatus::State::Running; });
+  each("source_up", "1 while frames come",
+       [](const auto& source) { return source.state == SourceStatus::State::Running; });
   each("source_failures_total", "Connections that failed or broke", &SourceStatus::failures);
   each("frames_decoded_total", "Frames that entered the pipeline", &SourceStatus::decoded);
   each("frames_dropped_total", "Frames of a live source that were too old", &SourceStatus::dropped);

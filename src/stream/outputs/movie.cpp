@@ -18,9 +18,10 @@ bool is_matroska(const std::filesystem::path& file) {
 }
 
 std::string describe(const std::filesystem::path& file, Codec codec, bool endless) {
-  return fmt::format("{} name=first ! {} streamable={} ! filesink name=last sync=false async=false buffer-mode=unbuffered",
-                     parser_of(codec),
-                     is_matroska(file) ? "matroskamux" : "mp4mux fragment-duration=500 trak-timescale=90000", endless);
+  return fmt::format(
+      "{} name=first ! {} streamable={} ! filesink name=last sync=false async=false buffer-mode=unbuffered",
+      parser_of(codec), is_matroska(file) ? "matroskamux" : "mp4mux fragment-duration=500 trak-timescale=90000",
+      endless);
 }
 
 }  // namespace

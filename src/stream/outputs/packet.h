@@ -11,7 +11,9 @@ struct Packet {
   double time = 0;  ///< As Frame's.
 
   GstCaps* caps() const { return gst_sample_get_caps(sample.get()); }
-  bool is_key() const { return !GST_BUFFER_FLAG_IS_SET(gst_sample_get_buffer(sample.get()), GST_BUFFER_FLAG_DELTA_UNIT); }
+  bool is_key() const {
+    return !GST_BUFFER_FLAG_IS_SET(gst_sample_get_buffer(sample.get()), GST_BUFFER_FLAG_DELTA_UNIT);
+  }
 
   /// It shares the bytes.
   Owned<GstBuffer> stamped(double seconds) const {

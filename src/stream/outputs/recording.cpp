@@ -1,9 +1,13 @@
 #include "stream/outputs/recording.h"
 
+#include <limits>
+
 #include "stream/common.h"
 
 namespace lobula::stream {
 namespace {
+
+constexpr double kRestAfterFailure = 5;
 
 std::filesystem::path unused_name(const std::filesystem::path& wanted) {
   std::filesystem::path file = wanted;
@@ -18,7 +22,10 @@ std::filesystem::path unused_name(const std::filesystem::path& wanted) {
 Recording::Recording(std::filesystem::path file, Codec codec, bool live, std::function<void()> on_failure)
     : file_(std::move(file)), codec_(codec), live_(live), on_failure_(std::move(on_failure)) {}
 
+bool Recording::is_listening() const { return steady_seconds() >= resumes_at_; }
+
 void Recording::write(const Packet& packet) {
+  if (!movie_ && !(packet.is_key() && is_listening())) return;
   attempt([&] {
     if (movie_) return movie_->write(packet);
     movie_.emplace(live_ ? unused_name(file_) : file_, codec_, packet, live_);
@@ -36,11 +43,11 @@ void Recording::finish() {
 
 void Recording::attempt(const std::function<void()>& step) {
   try {
-    if (!failed_) step();
+    step();
   } catch (const std::exception& error) {
     say(Level::Error, "{} cannot be written: {}", (movie_ ? movie_->file() : file_).string(), error.what());
     movie_.reset();
-    failed_ = true;
+    resumes_at_ = live_ ? steady_seconds() + kRestAfterFailure : std::numeric_limits<double>::infinity();
     on_failure_();
   }
 }

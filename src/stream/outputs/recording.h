@@ -11,10 +11,10 @@ namespace lobula::stream {
 /// All of a video in one file. An earlier recording of a camera cannot be made again, so it is never replaced.
 class Recording final : public Sink {
  public:
-  /// It logs a failure, calls `on_failure`, and writes no more.
+  /// It logs a failure and calls `on_failure`. A live one then goes on in a new file, after a rest.
   Recording(std::filesystem::path file, Codec codec, bool live, std::function<void()> on_failure);
 
-  bool is_listening() const override { return !failed_; }
+  bool is_listening() const override;
   void write(const Packet& packet) override;
   void finish() override;
 
@@ -26,7 +26,7 @@ class Recording final : public Sink {
   bool live_;
   std::function<void()> on_failure_;
   std::optional<Movie> movie_;
-  bool failed_ = false;
+  double resumes_at_ = 0;  ///< On the steady clock.
 };
 
 }  // namespace lobula::stream

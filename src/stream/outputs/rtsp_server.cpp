@@ -7,12 +7,12 @@
 #include <thread>
 
 #include "service/access.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
 
 constexpr const char* kUser = "lobula";
-constexpr int kMostViewers = 64;
 constexpr int kSweepSeconds = 2;
 
 const char* payloader_of(Codec codec) {
@@ -77,12 +77,12 @@ RtspServer::RtspServer(const Settings& settings, int port) : state_(std::make_un
   const char* host = settings.host.c_str();
   gst_rtsp_server_set_address(server, host);
   gst_rtsp_server_set_service(server, std::to_string(port).c_str());
-  gst_rtsp_server_set_backlog(server, kMostViewers);
+  gst_rtsp_server_set_backlog(server, kMostRtspViewers);
   if (!settings.token.empty()) demand_token(server, settings.token);
-  gst_rtsp_session_pool_set_max_sessions(state_->sessions.get(), kMostViewers);
+  gst_rtsp_session_pool_set_max_sessions(state_->sessions.get(), kMostRtspViewers);
   // A viewer's thread waits for the first frame, which a camera that is down does not send.
   gst_rtsp_thread_pool_set_max_threads(Owned<GstRTSPThreadPool>(gst_rtsp_server_get_thread_pool(server)).get(),
-                                       kMostViewers);
+                                       kMostRtspViewers);
   // Without this, the UDP sockets would listen on every address.
   if (settings.host != "0.0.0.0" && settings.host != "::")
     gst_rtsp_address_pool_add_range(state_->addresses.get(), host, host, 20'000, 30'000, 0);
@@ -121,16 +121,20 @@ int RtspServer::port() const { return gst_rtsp_server_get_bound_port(state_->ser
 void RtspServer::mount(const std::string& path, const std::shared_ptr<RtspFeed>& feed) {
   const Codec codec = state_->settings.video.codec;
   GstRTSPMediaFactory* factory = gst_rtsp_media_factory_new();
-  const std::string elements = fmt::format("( appsrc name=feed is-live=true format=time ! {} name=pay0 pt=96 config-interval={} )",
-                                           payloader_of(codec), codec == Codec::Mpeg4 ? 1 : -1);
+  // Keyframes of H.264 and H.265 bring their parameters. The payloader would repeat them between slices, which
+  // players then take for frames.
+  const std::string elements =
+      fmt::format("( appsrc name=feed is-live=true format=time ! {} name=pay0 pt=96 config-interval={} )",
+                  payloader_of(codec), codec == Codec::Mpeg4 ? 1 : 0);
   gst_rtsp_media_factory_set_launch(factory, elements.c_str());
-  gst_rtsp_media_factory_set_protocols(factory,
-                                       static_cast<GstRTSPLowerTrans>(GST_RTSP_LOWER_TRANS_TCP | GST_RTSP_LOWER_TRANS_UDP));
+  gst_rtsp_media_factory_set_protocols(
+      factory, static_cast<GstRTSPLowerTrans>(GST_RTSP_LOWER_TRANS_TCP | GST_RTSP_LOWER_TRANS_UDP));
   gst_rtsp_media_factory_set_address_pool(factory, state_->addresses.get());
   if (!state_->settings.token.empty())
     gst_rtsp_media_factory_add_role(factory, kUser, GST_RTSP_PERM_MEDIA_FACTORY_ACCESS, G_TYPE_BOOLEAN, TRUE,
                                     GST_RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, G_TYPE_BOOLEAN, TRUE, nullptr);
-  connect<GstRTSPMediaFactory, GstRTSPMedia>(factory, "media-configure", [feed](GstRTSPMedia* media) { attach(media, feed); });
+  connect<GstRTSPMediaFactory, GstRTSPMedia>(factory, "media-configure",
+                                             [feed](GstRTSPMedia* media) { attach(media, feed); });
   gst_rtsp_mount_points_add_factory(state_->mounts.get(), path.c_str(), factory);
   state_->feeds[path] = feed;
 }

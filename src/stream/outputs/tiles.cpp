@@ -35,22 +35,26 @@ void Tiles::set_sources(std::vector<std::string> names) {
   wanted_ = std::move(names);
 }
 
-/// A picture goes out when a source would replace a frame of its own that has not been shown.
+/// With a camera, a picture goes out when a source would replace a frame of its own that has not been shown. Files do
+/// not keep in step, so the foremost gives the time.
 void Tiles::place(const Drawn& drawn) {
-  if (const auto last = fresh_.find(drawn.source); last != fresh_.end()) {
-    const double step = drawn.time - last->second;
-    emit();
-    next_.time = std::max(next_.time + 0.001, next_.live ? steady_seconds() - start_ : next_.time + step);
-  }
+  constexpr double kSmallestStep = 0.001;
   if (const std::scoped_lock lock(mutex_); names_ != wanted_ && !wanted_.empty()) {
     names_ = wanted_;
     canvas_ = std::make_shared<Canvas>(*settings_.size, names_.size(), settings_.columns);
+    std::erase_if(joined_, [&](const auto& source) { return std::ranges::count(names_, source.first) == 0; });
+    for (const std::string& name : names_) joined_.try_emplace(name, next_.time);
   }
   const auto name = std::ranges::find(names_, drawn.source);
   if (name == names_.end()) return;
+  const double time = next_.live ? steady_seconds() - start_ : joined_[drawn.source] + drawn.time;
+  if (next_.live ? fresh_.contains(drawn.source) : time >= next_.time + kSmallestStep) {
+    if (!fresh_.empty()) emit();
+    next_.time = std::max(next_.time + kSmallestStep, time);
+  }
   if (!next_.live) start_ = steady_seconds() - next_.time;
   canvas_->place(*drawn.picture, static_cast<int>(name - names_.begin()));
-  fresh_[drawn.source] = drawn.time;
+  fresh_.insert(drawn.source);
   next_.fps = std::max(next_.fps, drawn.fps);
   next_.live |= drawn.live;
 }

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "stream/consumer.h"
 #include "stream/outputs/video.h"
 
 namespace lobula::stream {
 
-/// All sources side by side, at the rate of the fastest. Any thread may use it. 
+/// All sources side by side, at the rate of the fastest. Any thread may use it.
 class Tiles {
  public:
   Tiles(VideoSettings settings, Video::Outputs outputs);
@@ -34,7 +35,8 @@ class Tiles {
 
   std::vector<std::string> names_;
   std::shared_ptr<Canvas> canvas_;
-  std::map<std::string, double> fresh_;  ///< The sources that are on the canvas and not yet shown, with their times.
+  std::map<std::string, double> joined_;  ///< The video's time at which each source was added.
+  std::set<std::string> fresh_;           ///< Sources with a frame that has not gone out.
   Drawn next_;
   double start_ = steady_seconds();
   std::optional<Consumer<Drawn>> thread_;

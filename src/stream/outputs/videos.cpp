@@ -18,6 +18,10 @@ namespace fs = std::filesystem;
 /// A description counts as live, since its recording may be the only one.
 bool may_be_live(const SourceSettings& source) { return is_live(source).value_or(true); }
 
+bool may_have_cameras(const Settings& settings) {
+  return settings.sources.empty() || std::ranges::any_of(settings.sources, may_be_live);
+}
+
 std::string base_path(const RtspSettings& rtsp) { return rtsp.path.substr(0, rtsp.path.find_last_not_of('/') + 1); }
 
 }  // namespace
@@ -28,10 +32,11 @@ Videos::Videos(const Settings& settings, std::function<void(Event)> raise)
   if (settings.rtsp) check_rtsp_server(settings.video.codec);
   if (settings.window) describe_window();
   check_recordings();
-  if (const auto& clips = settings.clips) clips_ = std::make_unique<Archive>(clips->folder, clips->prefix, clips->quota);
+  if (const auto& clips = settings.clips)
+    clips_ = std::make_unique<Archive>(clips->folder, clips->prefix, clips->quota);
   if (settings.chunks) chunks_ = std::make_unique<ChunkStore>(*settings.chunks);
   if (!settings.video.tiled) return;
-  Video::Outputs outputs = outputs_of("", settings.sources.empty() || std::ranges::any_of(settings.sources, may_be_live));
+  Video::Outputs outputs = outputs_of("", may_have_cameras(settings));
   if (settings.rtsp) outputs.sinks.push_back(tiled_feed_ = std::make_shared<RtspFeed>());
   tiles_ = std::make_shared<Tiles>(settings.video, std::move(outputs));
 }
@@ -61,8 +66,8 @@ void Videos::check_recordings() const {
     prepare_movie(record.file);
     if (!record.source.empty() && !settings_.http_port &&
         std::ranges::count(settings_.sources, record.source, &SourceSettings::name) == 0)
-      throw InputError(fmt::format("{} is to record the source '{}', and there is none of that name", record.file.string(),
-                                   record.source));
+      throw InputError(fmt::format("{} is to record the source '{}', and there is none of that name",
+                                   record.file.string(), record.source));
   }
   std::set<fs::path> taken;
   for (const fs::path& file : files) {
@@ -70,14 +75,16 @@ void Videos::check_recordings() const {
       throw InputError(fmt::format("two recordings go to {}; give each its own file", file.string()));
     for (const SourceSettings& source : settings_.sources)
       if (std::error_code absent; equivalent(file, file_of(source.address), absent))
-        throw InputError(fmt::format("{} is a source, and recording would destroy it; give another file", file.string()));
+        throw InputError(
+            fmt::format("{} is a source, and recording would destroy it; give another file", file.string()));
   }
 }
 
 Video::Outputs Videos::outputs_of(const std::string& source, bool live) {
-  const auto fail = [this, live] {
+  // Files can be run again, but a camera must not stop for the sake of one.
+  const auto fail = [this, goes_on = live || may_have_cameras(settings_)] {
     failed_ = true;
-    if (!live) dismissed_ = true;
+    if (!goes_on) dismissed_ = true;
   };
   Video::Outputs outputs{.window = settings_.window && settings_.video.tiled == source.empty(),
                          .on_window_closed = [this] { dismissed_ = true; },
@@ -97,8 +104,8 @@ void Videos::add(const SourceSettings& source) {
   Channel::Parts parts{.rtsp = settings_.rtsp ? std::make_shared<RtspFeed>() : nullptr, .tiles = tiles_};
   if (clips_) parts.clips = std::make_shared<Clips>(*settings_.clips, codec, *clips_, source.name, on_saved);
   if (chunks_) parts.chunks = std::make_shared<Chunks>(*settings_.chunks, codec, *chunks_, on_saved);
-  const bool has_outputs = settings_.http_port || outputs.window || !outputs.sinks.empty() || parts.rtsp || parts.tiles ||
-                           parts.clips || parts.chunks;
+  const bool has_outputs = settings_.http_port || outputs.window || !outputs.sinks.empty() || parts.rtsp ||
+                           parts.tiles || parts.clips || parts.chunks;
   if (!has_outputs) return;
   Channels channels = find("");
   channels.push_back(std::make_shared<Channel>(settings_.video, blurred_, source.name, std::move(outputs), parts));

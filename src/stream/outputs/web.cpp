@@ -70,7 +70,8 @@ class Web {
     return fmt::format(R"(<!doctype html><meta name="viewport" content="width=device-width"><title>Lobula</title>
 <p><a href="status{0}">Status</a> <a href="metrics{0}">Metrics</a> Sources:{1}</p>
 <img src="mjpeg{0}" alt="Live video" style="max-width: 100%">
-)", query, links);
+)",
+                       query, links);
   }
 
   http::Response change(const http::Request& request) {
@@ -82,17 +83,20 @@ class Web {
     const std::optional<std::string> name = name_in(path, "/sources");
     if (request.method != "DELETE" || !name)
       refuse(Code::WrongMethod, "the changes are POST /sources, DELETE /sources/NAME and POST /clips");
-    if (!pipeline_.remove_source(*name)) refuse(Code::NotFound, "there is no source '{:.80}'; /status lists them", *name);
+    if (!pipeline_.remove_source(*name))
+      refuse(Code::NotFound, "there is no source '{:.80}'; /status lists them", *name);
     metrics_.forget(*name);
     return {"{}"};
   }
 
   http::Response add(const http::Request& request) {
-    SourceSettings source{.name = query_value(request, "name").value_or(""),
-                          .address = query_value(request, "address").value_or("")};
+    SourceSettings source = settings_.later_sources;
+    source.name = query_value(request, "name").value_or("");
+    source.address = query_value(request, "address").value_or("");
     if (source.address.empty()) service::reject("give ?address=ADDRESS, percent-encoded, and &name=NAME if you like");
     if (kind_of(source.address) == SourceKind::Description)
-      refuse(Code::Forbidden, "a GStreamer description can write files, so only flags and configuration files give one");
+      refuse(Code::Forbidden,
+             "a GStreamer description can write files, so only flags and configuration files give one");
     return {.body = fmt::format(R"({{"name":"{}"}})", pipeline_.add_source(std::move(source))), .status = 201};
   }
 

@@ -31,6 +31,26 @@ bool is_turned(GstElement* sink) {
   return false;
 }
 
+/// GStreamer's MP4 reader takes a full range for a limited one, and a parser then trusts it over the stream's own word.
+void take_colours_from_stream(GstBin* /*bin*/, GstElement* element, gpointer /*nothing*/) {
+  const GstElementFactory* factory = gst_element_get_factory(element);
+  const std::string_view name = factory != nullptr ? GST_OBJECT_NAME(factory) : "";
+  if (name != "h264parse" && name != "h265parse") return;
+  const auto on_event = [](GstPad* /*pad*/, GstPadProbeInfo* probe, gpointer /*nothing*/) {
+    GstEvent* event = gst_pad_probe_info_get_event(probe);
+    if (GST_EVENT_TYPE(event) != GST_EVENT_CAPS) return GST_PAD_PROBE_OK;
+    GstCaps* given = nullptr;
+    gst_event_parse_caps(event, &given);
+    const Owned<GstCaps> caps(gst_caps_copy(given));
+    gst_structure_remove_field(gst_caps_get_structure(caps.get(), 0), "colorimetry");
+    probe->data = gst_event_new_caps(caps.get());
+    gst_event_unref(event);
+    return GST_PAD_PROBE_OK;
+  };
+  gst_pad_add_probe(Owned<GstPad>(gst_element_get_static_pad(element, "sink")).get(),
+                    GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, on_event, nullptr, nullptr);
+}
+
 }  // namespace
 
 Decoding decoding_for(Acceleration wish, const std::string& device) {
@@ -40,6 +60,7 @@ Decoding decoding_for(Acceleration wish, const std::string& device) {
 
 Connection::Connection(const SourceSettings& source, Decoding decoding, bool failed_before)
     : source_(source),
+      kind_(kind_of(source.address)),
       decoding_(std::move(decoding)),
       elements_(describe_origin(source) +
                 " ! decodebin name=lobula-decoder "
@@ -50,6 +71,7 @@ Connection::Connection(const SourceSettings& source, Decoding decoding, bool fai
   GstElement* bin = elements_.named("lobula-decoder");
   g_signal_connect(bin, "autoplug-continue", G_CALLBACK(on_stream), this);
   g_signal_connect(bin, "autoplug-select", G_CALLBACK(on_candidate), this);
+  g_signal_connect(bin, "element-added", G_CALLBACK(take_colours_from_stream), nullptr);
   g_signal_connect(bin, "pad-added", G_CALLBACK(on_pad), this);
   const auto on_last_pad = +[](GstElement* /*bin*/, Connection* self) { self->all_streams_known_ = true; };
   g_signal_connect(bin, "no-more-pads", G_CALLBACK(on_last_pad), this);
@@ -100,7 +122,7 @@ void Connection::attach(GstPad* pad) {
   if (!caps) caps.reset(gst_pad_query_caps(pad, nullptr));
   if (!type_of(caps.get()).starts_with("video/") || attached_.exchange(true)) return;
 
-  std::string description = "videoconvert ! videoflip method=automatic";
+  std::string description = "videoconvert ! videoflip video-direction=auto";
   if (suits_nvdec(caps.get())) {
     const std::string codec(type_of(caps.get()).substr(std::string_view("video/x-").size()));
     require_element(codec + "parse");
@@ -126,7 +148,8 @@ void Connection::start(OnFrame on_frame) {
 }
 
 bool Connection::read() {
-  const Owned<GstSample> sample(gst_app_sink_try_pull_sample(GST_APP_SINK(sink_), nanoseconds_of(kWait)));
+  const Owned<GstSample> sample(gst_app_sink_try_pull_sample(GST_APP_SINK(sink_), nanoseconds_of(wait_)));
+  wait_ = std::min(2 * wait_, kWait);
   if (sample) {
     declared_rate_ = frame_rate_of(gst_sample_get_caps(sample.get()));
     check_lag(sample.get());
@@ -134,7 +157,13 @@ bool Connection::read() {
   }
   if (const std::scoped_lock lock(mutex_); failure_) std::rethrow_exception(failure_);
   if (all_streams_known_ && !attached_) {
-    elements_.check(1);  // A missing decoder would be the better explanation.
+    try {
+      elements_.check(1);
+    } catch (const LastingError&) {
+      throw;  // A missing decoder is the better explanation.
+    } catch (const Error&) {
+      throw Error("it has no video");
+    }
     throw Error("it has no video");
   }
   // The sink also claims the end while it is not yet running.
@@ -157,7 +186,7 @@ void Connection::check_pulse() {
 
 /// A camera does not wait, so packets that the decoder cannot keep up with would pile up without end.
 void Connection::check_lag(GstSample* sample) const {
-  if (!live_ || kind_of(source_.address) != SourceKind::Rtsp) return;
+  if (!live_ || kind_ != SourceKind::Rtsp) return;
   const Owned<GstClock> clock(gst_element_get_clock(sink_));
   const GstClockTime due = gst_segment_to_running_time(gst_sample_get_segment(sample), GST_FORMAT_TIME,
                                                        GST_BUFFER_PTS(gst_sample_get_buffer(sample)));
@@ -174,7 +203,7 @@ void Connection::take_raw(GstSample* sample) {
             [&] { return convert(sample); });
 }
 
-/// A GPU converts NV12 as it resizes. GStreamer's quickest way to colours is BGRx.
+/// The model converts NV12 as it resizes, and more exactly than GStreamer, whose quickest way to colours is BGRx.
 Decoded Connection::convert(GstSample* sample) {
   GstVideoInfo info;
   GstVideoFrame from;
@@ -183,7 +212,8 @@ Decoded Connection::convert(GstSample* sample) {
     throw Error("a frame does not fit its format");
   const std::unique_ptr<GstVideoFrame, decltype(&gst_video_frame_unmap)> mapped(&from, gst_video_frame_unmap);
 
-  const bool nv12 = decoding_.gpu && GST_VIDEO_INFO_FORMAT(&info) == GST_VIDEO_FORMAT_NV12;
+  const bool nv12 =
+      GST_VIDEO_INFO_FORMAT(&info) == GST_VIDEO_FORMAT_NV12 || GST_VIDEO_INFO_FORMAT(&info) == GST_VIDEO_FORMAT_I420;
   PictureView picture{.pixels = static_cast<const std::uint8_t*>(from.data[0]),
                       .width = info.width,
                       .height = info.height,

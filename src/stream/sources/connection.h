@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "stream/address.h"
 #include "stream/media/converter.h"
 #include "stream/media/gst.h"
 #include "stream/settings.h"
@@ -39,6 +40,8 @@ class Connection {
   /// failed or fallen silent.
   bool read();
 
+  SourceKind kind() const { return kind_; }
+
   /// These are known at the first frame.
   bool is_live() const { return live_; }
   double declared_rate() const { return declared_rate_; }
@@ -60,10 +63,12 @@ class Connection {
   Decoded convert(GstSample* sample);
 
   const SourceSettings& source_;
+  const SourceKind kind_;
   const Decoding decoding_;
   Elements elements_;
   GstElement* sink_;
   OnFrame on_frame_;
+  double wait_ = 0.001;  ///< For a frame. It grows, since most failures come at once.
   bool live_ = false;
   double declared_rate_ = 0;
   double last_frame_ = 0;  ///< On the steady clock, as is the next.

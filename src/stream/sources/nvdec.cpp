@@ -111,8 +111,9 @@ void require_ability(const CUVIDEOFORMAT& format) {
   driver().abilities(&can);
   if (can.bIsSupported == 0 || format.chroma_format != cudaVideoChromaFormat_420)
     throw NeedsSoftware(fmt::format("NVDEC gives no NV12 for this profile of {} bits", 8 + can.nBitDepthMinus8));
-  if (format.coded_width < can.nMinWidth || format.coded_height < can.nMinHeight || format.coded_width > can.nMaxWidth ||
-      format.coded_height > can.nMaxHeight || format.coded_width * format.coded_height / 256 > can.nMaxMBCount)
+  if (format.coded_width < can.nMinWidth || format.coded_height < can.nMinHeight ||
+      format.coded_width > can.nMaxWidth || format.coded_height > can.nMaxHeight ||
+      format.coded_width * format.coded_height / 256 > can.nMaxMBCount)
     throw NeedsSoftware(fmt::format("NVDEC takes from {}x{} to {}x{} pixels", can.nMinWidth, can.nMinHeight,
                                     can.nMaxWidth, can.nMaxHeight));
 }
@@ -260,7 +261,8 @@ Nvdec::~Nvdec() = default;
 
 void Nvdec::decode(std::span<const std::uint8_t> bytes, std::optional<std::int64_t> timestamp) {
   const tcu_ulong flags = CUVID_PKT_ENDOFPICTURE | (timestamp ? CUVID_PKT_TIMESTAMP : 0);
-  state_->parse({flags, bytes.size(), bytes.data(), (timestamp.value_or(0) + kNanosecondsInTick - 1) / kNanosecondsInTick});
+  state_->parse(
+      {flags, bytes.size(), bytes.data(), (timestamp.value_or(0) + kNanosecondsInTick - 1) / kNanosecondsInTick});
 }
 
 void Nvdec::flush() { state_->parse({CUVID_PKT_ENDOFSTREAM}); }

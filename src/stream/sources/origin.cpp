@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <system_error>
 
@@ -39,6 +38,8 @@ void set_location(GstElement* element, const std::string& address) {
   const bool slash_in_password = at == std::string::npos && colon < slash && !rest.starts_with('[') &&
                                  !service::parse_number<int>(rest.substr(colon + 1, slash - colon - 1));
   if (slash_in_password) at = rest.rfind('@');
+  if (at != rest.rfind('@') && colon < at)
+    throw LastingError("it is unclear where the password ends; write each at sign but the one before the host as %40");
   if (at != std::string::npos) {
     const std::string password = colon < at ? rest.substr(colon + 1, at - colon - 1) : "";
     g_object_set(element, "user-id", unescaped(rest.substr(0, std::min(colon, at))).c_str(), "user-pw",
@@ -48,7 +49,8 @@ void set_location(GstElement* element, const std::string& address) {
   g_object_set(element, "location", (scheme + rest).c_str(), nullptr);
   gchar* taken = nullptr;
   g_object_get(element, "location", &taken, nullptr);
-  if (!Owned<gchar>(taken)) throw LastingError("the address is not valid; its form is SCHEME://USER:PASSWORD@HOST/PATH");
+  if (!Owned<gchar>(taken))
+    throw LastingError("the address is not valid; its form is SCHEME://USER:PASSWORD@HOST/PATH");
 }
 
 gboolean is_video(GstElement* /*source*/, guint /*number*/, GstCaps* caps, gpointer /*nothing*/) {
@@ -93,6 +95,7 @@ void configure_file(GstElement* element, const std::filesystem::path& file) {
   if (access(file.c_str(), R_OK) != 0)
     throw FileError(fmt::format("the file cannot be read: {}", std::generic_category().message(errno)));
   if (is_directory(file)) throw FileError("this is a folder; give a video file, or use `lobula run` for pictures");
+  if (is_fifo(file)) throw FileError("this is a pipe; read it as standard input: lobula stream MODEL fdsrc < PIPE");
   g_object_set(element, "location", file.c_str(), nullptr);
 }
 
@@ -102,20 +105,14 @@ std::filesystem::path file_of(const std::string& address) {
   return service::lower_case(address).starts_with("file://") ? unescaped(after_scheme(address)) : address;
 }
 
-std::optional<bool> is_live(const SourceSettings& source) {
-  const SourceKind kind = kind_of(source.address);
-  if (source.live || kind == SourceKind::Description) return source.live;
-  if (kind != SourceKind::Http) return kind != SourceKind::File;
-  const std::string path = service::lower_case(source.address.substr(0, source.address.find('?')));
-  return std::ranges::none_of(std::array{".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"},
-                              [&](const char* extension) { return path.ends_with(extension); });
-}
-
 std::string describe_origin(const SourceSettings& source) {
   switch (kind_of(source.address)) {
     case SourceKind::File: return "filesrc name=origin";
     case SourceKind::Rtsp: return "rtspsrc name=origin";
-    case SourceKind::Http: return "souphttpsrc name=origin retries=0";
+    case SourceKind::Http:
+      // The buffer lets a demuxer read a file as from a disk. One that is fed instead may drop an MP4's last frames.
+      return std::string("souphttpsrc name=origin retries=0") +
+             (is_live(source) == true ? "" : " ! queue2 ring-buffer-max-size=33554432");
     case SourceKind::V4l2: return "v4l2src name=origin ! capsfilter name=mode";
     case SourceKind::Argus:
       return "nvarguscamerasrc name=origin ! capsfilter name=mode ! nvvidconv name=turn ! video/x-raw,format=NV12";

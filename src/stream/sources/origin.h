@@ -12,9 +12,6 @@ namespace lobula::stream {
 /// The path of a source whose kind is File.
 std::filesystem::path file_of(const std::string& address);
 
-/// What the settings or the address say. For a description, only its running pipeline can tell.
-std::optional<bool> is_live(const SourceSettings& source);
-
 /// The start of a pipeline's description. It holds none of an address's text.
 std::string describe_origin(const SourceSettings& source);
 

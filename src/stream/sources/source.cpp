@@ -27,7 +27,10 @@ Source::Source(SourceSettings settings, Decoding decoding, Outlets outlets)
       status_{.name = settings_.name,
               .address = without_password(settings_.address),
               .live = is_live(settings_).value_or(false)},
-      thread_([this](const std::stop_token& stop) { run(stop); done_ = true; }) {}
+      thread_([this](const std::stop_token& stop) {
+        run(stop);
+        done_ = true;
+      }) {}
 
 SourceStatus Source::status() const {
   const std::scoped_lock lock(mutex_);
@@ -48,13 +51,18 @@ void Source::run(const std::stop_token& stop) {
       decoding_.no_nvdec = reason.what();
       if (has_frames_ && !status_.live) on_failure(fmt::format("{}; use --decoder software", reason.what()), true);
     } catch (const LastingError& error) {
-      on_failure(error.what(), true);
+      // A camera that has worked may send anything while it restarts.
+      status_.decoded > 0 ? retry(error.what(), stop) : on_failure(error.what(), true);
     } catch (const std::exception& error) {
-      ++failures_in_a_row_;
-      on_failure(error.what(), !status_.live || (settings_.retries && failures_in_a_row_ > *settings_.retries));
-      if (status_.state != State::Failed) sleep(settings_.retry_interval, stop);
+      retry(error.what(), stop);
     }
   }
+}
+
+void Source::retry(const std::string& problem, const std::stop_token& stop) {
+  ++failures_in_a_row_;
+  on_failure(problem, !status_.live || (settings_.retries && failures_in_a_row_ > *settings_.retries));
+  if (status_.state != State::Failed) sleep(settings_.retry_interval, stop);
 }
 
 void Source::read_once(const std::stop_token& stop) {
@@ -71,18 +79,19 @@ void Source::read_once(const std::stop_token& stop) {
 
 void Source::on_frame(const Connection& connection, std::optional<double> timestamp,
                       const std::function<Decoded()>& fetch, const std::stop_token& stop) {
-  const bool paced = settings_.real_time || (status_.live && kind_of(settings_.address) == SourceKind::File);
+  const bool paced = settings_.real_time || (status_.live && connection.kind() == SourceKind::File);
   time_ = timeline_.place(timestamp, status_.live && !paced ? std::optional(steady_seconds()) : std::nullopt);
   if (paced) {
     // After a hold-up, it goes on from where it is.
     started_ = std::max(started_.value_or(steady_seconds() - time_), steady_seconds() - time_ - 1);
     sleep(*started_ + time_ - steady_seconds(), stop);
   }
+  has_frames_ = true;
   if (seen_++ % settings_.keep_every != 0 || (limit_ && !limit_->admits(time_))) return;
 
   auto [picture, pixels] = fetch();
   const Size size{picture.width, picture.height};
-  if (!std::exchange(has_frames_, true) && status_.state != State::Running) {
+  if (status_.state != State::Running) {
     on_first_frame(connection, size);
   } else if (size != status_.size) {
     say(Level::Info, "Source {} has changed from {} to {}", settings_.name, to_string(status_.size), to_string(size));
@@ -143,7 +152,8 @@ void Source::on_failure(const std::string& problem, bool is_final) {
 }
 
 void Source::raise(const char* kind, const std::string& detail) const {
-  outlets_.event({.kind = kind, .source = settings_.name, .time = time_, .timestamp = unix_seconds(), .detail = detail});
+  outlets_.event(
+      {.kind = kind, .source = settings_.name, .time = time_, .timestamp = unix_seconds(), .detail = detail});
 }
 
 void Source::sleep(double seconds, const std::stop_token& stop) {

@@ -35,6 +35,7 @@ class Source {
 
  private:
   void run(const std::stop_token& stop);
+  void retry(const std::string& problem, const std::stop_token& stop);
   void read_once(const std::stop_token& stop);
   void on_first_frame(const Connection& connection, Size size);
   void on_frame(const Connection& connection, std::optional<double> timestamp, const std::function<Decoded()>& fetch,

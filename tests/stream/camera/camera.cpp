@@ -19,7 +19,8 @@ struct Position {
 
 void send_frame(GstAppSrc* source, guint /*wanted*/, Position* position) {
   constexpr std::string_view kDelimiter("\0\0\0\1\x09", 5);
-  const std::string_view frame = video.substr(position->byte, video.find(kDelimiter, position->byte + 1) - position->byte);
+  const std::string_view frame =
+      video.substr(position->byte, video.find(kDelimiter, position->byte + 1) - position->byte);
   position->byte = (position->byte + frame.size()) % video.size();
   GstBuffer* buffer = gst_buffer_new_allocate(nullptr, frame.size(), nullptr);
   gst_buffer_fill(buffer, 0, frame.data(), frame.size());
@@ -57,7 +58,8 @@ int main(int argc, char** argv) {
   gst_rtsp_media_factory_set_launch(factory,
                                     "( appsrc name=frames format=time caps=video/x-h264,stream-format=byte-stream,"
                                     "alignment=au ! rtph264pay name=pay0 pt=96 )");
-  const int protocols = (transport == "udp" ? 0 : GST_RTSP_LOWER_TRANS_TCP) | (transport == "tcp" ? 0 : GST_RTSP_LOWER_TRANS_UDP);
+  const int protocols =
+      (transport == "udp" ? 0 : GST_RTSP_LOWER_TRANS_TCP) | (transport == "tcp" ? 0 : GST_RTSP_LOWER_TRANS_UDP);
   gst_rtsp_media_factory_set_protocols(factory, static_cast<GstRTSPLowerTrans>(protocols));
   g_signal_connect(factory, "media-configure", G_CALLBACK(on_viewer), nullptr);
 
