@@ -27,7 +27,7 @@ inline Size parse_size(std::string_view text, std::string_view option = "--size"
 }
 
 inline CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& placeholder,
-                      const std::string& help, const std::function<void(const std::string&)>& use) {
+                             const std::string& help, const std::function<void(const std::string&)>& use) {
   const auto use_unless_empty = [=](const std::string& text) {
     if (text.empty()) throw InputError(fmt::format("{} is empty; give it a value, or leave it out", name));
     use(text);
@@ -36,7 +36,7 @@ inline CLI::Option* add_text(CLI::App& command, const std::string& name, const s
 }
 
 inline CLI::Option* add_path(CLI::App& command, const std::string& name, const std::string& placeholder,
-                      std::filesystem::path& target, const std::string& help) {
+                             std::filesystem::path& target, const std::string& help) {
   return add_text(command, name, placeholder, help, [&target](const std::string& text) { target = text; });
 }
 

@@ -137,7 +137,8 @@ void paint_object(Picture& canvas, const Detection& found, int thickness, const 
 void paint_path(Picture& canvas, const Overlay::Path& path, int thickness, int text_height) {
   const std::size_t count = path.points.size();
   for (std::size_t i = count > 2 ? 0 : 1; i < count; ++i)
-    paint_line(canvas, path.points[(i + count - 1) % count], path.points[i], static_cast<float>(thickness), path.colour);
+    paint_line(canvas, path.points[(i + count - 1) % count], path.points[i], static_cast<float>(thickness),
+               path.colour);
   if (count == 0 || path.caption.empty()) return;
   const auto [x, y] = path.points.front();
   const Picture text = render_text(path.caption, text_height, canvas.width());
