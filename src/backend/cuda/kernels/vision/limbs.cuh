@@ -8,7 +8,8 @@ INLINE float score_link(const Maps& maps, int picture, int field, float x, float
   const int places = min(max(int(sqrtf(5 * fmaxf(fabsf(dx), fabsf(dy))) + 0.5f), 5), 25);
   float sum = 0;
   int passed = 0;
-#pragma unroll 5
+  // Not 5: NVRTC 13.0 then takes a count between 5 and 25 for a multiple of 5, and runs past it.
+#pragma unroll 4
   for (int i = 0; i < places; ++i) {
     const int column = fminf(fmaxf(x + __fdiv_rn(dx * i, places), 0), 1e6f);
     const int row = fminf(fmaxf(y + __fdiv_rn(dy * i, places), 0), 1e6f);
