@@ -30,9 +30,10 @@ void move_before_last(std::vector<Index>& values, Index axis) {
 
 }  // namespace
 
-Panels::Panels(Index filters, const Routines& routines) : filters_(filters), lanes_(routines.lanes) {
+Panels::Panels(Index filters, const Routines& routines, Index wanted) : filters_(filters), lanes_(routines.lanes) {
   const Index vectors = ceil_div(filters, lanes_);
-  step_ = ceil_div(vectors, ceil_div(vectors, routines.panel_vectors)) * lanes_;
+  const Index widest = std::min<Index>(std::max<Index>(vectors / wanted, 2), routines.panel_vectors);
+  step_ = ceil_div(vectors, ceil_div(vectors, widest)) * lanes_;
 }
 
 ProductParts cut_product(const ProductSize& size, int threads) {

@@ -26,7 +26,8 @@ inline Range part_of(Index total, Index parts, Index part) {
 /// Filters, cut into the panels that Routines::multiply takes. All but the last have the same number of vectors.
 class Panels {
  public:
-  Panels(Index filters, const Routines& routines);
+  /// Panels narrow, down to two vectors, until there are `wanted`.
+  Panels(Index filters, const Routines& routines, Index wanted = 1);
 
   Index count() const { return ceil_div(filters_, step_); }
   Range filters(Index panel) const { return {panel * step_, std::min(step_, filters_ - panel * step_)}; }

@@ -70,11 +70,18 @@ double cost(const Scheme* scheme, const Step& step, Index lanes) {
   return std::max(arithmetic, memory) + std::min(arithmetic, memory) / 4;
 }
 
+/// Threads that share a panel each read it from memory. With few tiles, that takes longer than their arithmetic.
+Index wanted_panels(const Step& step, const Scheme& scheme, int threads) {
+  constexpr Index kTilesToHideWeights = 8;
+  const Shape& output = step.outputs[0].shape;
+  return ceil_div(threads * kTilesToHideWeights, output[0] * scheme.tiles(output));
+}
+
 class Winograd final : public Kernel {
  public:
   Winograd(const Step& step, const Scheme& scheme, Preparation& preparation)
       : scheme_(scheme),
-        panels_(step.outputs[0].shape[1], preparation.routines()),
+        panels_(step.outputs[0].shape[1], preparation.routines(), wanted_panels(step, scheme, preparation.threads())),
         input_(step.inputs[0], preparation),
         output_(step.outputs[0], preparation),
         epilogue_(step, preparation),
