@@ -34,7 +34,7 @@ def measure(command: list[str], seconds: float) -> dict[str, Any]:
                 (urls := re.findall(r"HTTP is at (\S+)", Path(log.name).read_text()))
                 and min((source["analysed"] for source in counts(urls[0])[1]), default=0) > 0
             ):
-                if process.poll() is not None:
+                if process.poll() is not None or "has failed" in Path(log.name).read_text():
                     raise SystemExit(log.read())
                 time.sleep(0.2)
             time.sleep(1)

@@ -249,7 +249,7 @@ TEST_F(EngineFile, OnlyTrustedKernelsReachTheDriverWithoutNvrtc) {
   build(source, engine, kCpu, {.targets = {"sm_75"}});
   const auto run = [&](const std::string& flags) {
     const fs::path mock = fs::read_symlink("/proc/self/exe").parent_path() / "../tests/mock_driver";
-    return Process("LOBULA_NVRTC=/nonexistent LD_LIBRARY_PATH='" + mock.string() + "'",
+    return Process("LOBULA_NVRTC=/nonexistent LD_LIBRARY_PATH='" + mock.string() + "':$LD_LIBRARY_PATH",
                    "bench " + engine + " --seconds 0.01 " + flags)
         .finish();
   };
