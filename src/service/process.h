@@ -9,7 +9,7 @@ constexpr int kSuccess = 0;
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
-/// SIGINT and SIGTERM. Call it before any thread starts, so that they reach only sigwait(). A write to a
+/// SIGINT, SIGTERM and SIGHUP. Call it before any thread starts, so that they reach only sigwait(). A write to a
 /// closed socket, or past the limit on a file's size, then fails and does not end the program.
 sigset_t block_stop_signals();
 

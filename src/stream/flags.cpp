@@ -197,6 +197,9 @@ Settings settings_before_flags(const Arguments& arguments) {
     for (const std::string& note : config.notes) say(Level::Warning, "{}", note);
     return std::move(config.settings);
   }
+  if (std::error_code unreadable; arguments.overrides.sources.empty() && !arguments.first.starts_with("hf:") &&
+                                  !std::filesystem::exists(arguments.first, unreadable))
+    throw InputError(fmt::format("{}: there is no such model or configuration file", arguments.first));
   if (!arguments.overrides.model.empty())
     throw InputError(fmt::format("--model goes with a configuration file, and {} is not one", arguments.first));
   Settings settings{.model = {arguments.first}};

@@ -1,5 +1,6 @@
 // lobula-stream, which `lobula stream` starts.
 #include <gst/gst.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <utility>
@@ -19,13 +20,14 @@ using service::kFailure;
 std::atomic<bool> running = false;
 std::atomic<bool> interrupted = false;
 
-/// The first signal lets the files close. One during the start, or a second, ends the program at once.
+/// The first signal lets the files close. One during the start, or a later one, ends the program at once.
 void watch_signals() {
   std::thread([signals = service::block_stop_signals()] {
     int signal = 0;
     sigwait(&signals, &signal);
     interrupted = true;
-    if (running) sigwait(&signals, &signal);
+    // `timeout` sends its signal twice.
+    for (const double first = steady_seconds(); running && steady_seconds() < first + 1;) sigwait(&signals, &signal);
     std::_Exit(kFailure);
   }).detach();
 }
@@ -58,9 +60,14 @@ void log_rates(const Status& now, const Status& before, double seconds) {
 void keep_running(Pipeline& pipeline, const Settings& settings) {
   Timer report(settings.report_every);
   Timer restart(settings.restart_every);
+  Timer tidying(5);
   Status reported;
   while (!interrupted && !pipeline.has_ended()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (tidying.is_due()) {
+      malloc_trim(0);  // Each reconnection's new threads leave free pages in another of glibc's arenas.
+      tidying.restart();
+    }
     if (report.is_due()) {
       const Status before = std::exchange(reported, pipeline.status());
       log_rates(reported, before, report.elapsed());
@@ -111,6 +118,8 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     fmt::print(stderr, "lobula: {}\n{}", without_password(error.what()),
                settings ? "" : "See `lobula stream --help`.\n");
+    const bool is_wrong_setting = dynamic_cast<const lobula::InputError*>(&error) != nullptr &&
+                                  dynamic_cast<const UnusableSource*>(&error) == nullptr;
+    return !settings || is_wrong_setting ? lobula::service::kWrongUsage : kFailure;
   }
-  return settings ? kFailure : lobula::service::kWrongUsage;
 }

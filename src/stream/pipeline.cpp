@@ -58,6 +58,7 @@ struct Pipeline::Lane {
   std::unique_ptr<Analysis> analysis;
   double analysis_of = 0;  ///< The loaded_at of the Inference that made it.
   std::int64_t taken = 0;
+  bool has_ended = false;
   std::atomic<std::int64_t> dropped = 0;
   std::atomic<std::int64_t> analysed = 0;
   std::atomic<std::int64_t> inferred = 0;
@@ -110,6 +111,7 @@ void Pipeline::run(const std::stop_token& stop) {
       announce_raised();
       if (last_call && jobs.empty()) break;
       process(std::move(jobs));
+      close_ended_videos();
     }
   } catch (const std::exception& error) {
     say(Level::Error, "{}", error.what());
@@ -120,8 +122,20 @@ void Pipeline::run(const std::stop_token& stop) {
 
 bool Pipeline::sources_are_done() const {
   const std::scoped_lock lock(mutex_);
-  return !settings_.sources.empty() && !inputs_.empty() &&
+  return !sources_have_changed_ && !inputs_.empty() &&
          std::ranges::all_of(inputs_, [](const Input& input) { return input.source->is_done(); });
+}
+
+void Pipeline::close_ended_videos() {
+  std::vector<std::string> ended;
+  std::unique_lock lock(mutex_);
+  for (const auto& [lane, source] : inputs_) {
+    if (lane->has_ended || !source->is_done() || lane->analysed + lane->dropped < source->status().decoded) continue;
+    lane->has_ended = true;
+    ended.push_back(lane->settings.name);
+  }
+  lock.unlock();
+  for (const std::string& name : ended) videos_.end(name);
 }
 
 void Pipeline::process(std::vector<Job> jobs) {
@@ -202,7 +216,9 @@ void Pipeline::restart_inference() {
 std::string Pipeline::add_source(SourceSettings source) {
   const std::scoped_lock changing(changing_);
   if (finished_) throw Error("the pipeline has stopped");
-  return open_source(std::move(source));
+  std::string name = open_source(std::move(source));
+  sources_have_changed_ = true;
+  return name;
 }
 
 std::string Pipeline::open_source(SourceSettings source) {
@@ -237,6 +253,7 @@ bool Pipeline::remove_source(const std::string& name) {
   const std::scoped_lock changing(changing_);
   const auto place = std::ranges::find(inputs_, name, [](const Input& input) { return input.lane->settings.name; });
   if (finished_ || place == inputs_.end()) return false;
+  sources_have_changed_ = true;
   std::unique_lock lock(mutex_);
   const Input removed = std::move(*place);
   inputs_.erase(place);

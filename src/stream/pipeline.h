@@ -23,7 +23,7 @@ class Pipeline final : public Controls {
   ~Pipeline() override { finish(); }
 
   void start();
-  /// Whether all sources have ended or failed, or the model has. With no source in the settings, only the last counts.
+  /// Whether all sources have ended or failed, or the model has. Once sources come or go, only the last counts.
   bool has_ended() const { return ended_; }
   /// Stops the sources, closes the files and passes on the last events. Returns whether nothing has failed.
   bool finish();
@@ -58,6 +58,7 @@ class Pipeline final : public Controls {
   std::string open_source(SourceSettings source);
   void run(const std::stop_token& stop);
   bool sources_are_done() const;
+  void close_ended_videos();
   void process(std::vector<Job> jobs);
   void announce(const Event& event);
   void announce_raised();
@@ -68,6 +69,7 @@ class Pipeline final : public Controls {
   Broadcast<Event> events_;
   std::atomic<bool> ended_ = false;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> sources_have_changed_ = settings_.sources.empty();
   std::atomic<int> http_port_ = 0;
 
   std::mutex changing_;                               ///< Held while sources come or go. Lock it before the next.

@@ -109,6 +109,8 @@ TEST(StreamTracking, ANewObjectIsShownBeforeItHasAnId) {
   Camera blurring({.tracking = {.unconfirmed = false}, .video = {.blur = true}});
   blurring.see({});
   EXPECT_EQ(blurring.see({standing(100, 300)}).objects.size(), 1);
+  blurring.see({standing(100, 300)});
+  EXPECT_EQ(blurring.see({}).objects.size(), 1);
 }
 
 TEST(StreamTracking, SkippedFramesMoveBoxesAndKeypointsOn) {

@@ -107,7 +107,9 @@ def test_a_broken_file_fails_alone(start: Start, model: Path, video: Path, tmp_p
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "cut.mp4").write_bytes(video.read_bytes()[:2000])
     subprocess.run([*FFMPEG, "-f", "lavfi", "-i", "sine=d=1", tmp_path / "sound.wav"], check=True)
-    stream = start(model, "empty.mp4", "cut.mp4", "sound.wav", video, "--json").wait(1)
+    (tmp_path / "login").write_text("<!DOCTYPE html><html><head><title>Camera</title></head><body></body></html>")
+    stream = start(model, "empty.mp4", "cut.mp4", "sound.wav", video, "login", "--json").wait(1)
+    assert "(login) has failed: it is a web page" in stream.log
     assert [frame["source"] for frame in stream.frames] == ["3"] * 30
     for words in ["(empty.mp4) has failed", "(cut.mp4) has failed", "(sound.wav) has failed: it has no video"]:
         assert words in stream.log
@@ -124,7 +126,9 @@ def test_a_broken_file_fails_alone(start: Start, model: Path, video: Path, tmp_p
         (["absent.onnx", "VIDEO"], 1, "absent.onnx"),
         (["MODEL", "VIDEO", "--decoder", "hardware"], 1, "no hardware decodes it"),
         (["MODEL", "VIDEO", "--codec", "mpeg4", "--encoder", "hardware"], 1, "no NVENC or Jetson encoder"),
-        (["MODEL", "VIDEO", "--blur-classes", "reed"], 1, "'red'"),
+        (["MODEL", "VIDEO", "--blur-classes", "reed"], 2, "'red'"),
+        (["MODEL", "VIDEO", "--classes", "blue", "--blur-classes", "red"], 2, "'red' is to be blurred"),
+        (["sit.yaml"], 2, "sit.yaml: there is no such model or configuration file"),
         (["MODEL", "ftp://camera/a"], 2, "ftp:// is not a kind of source"),
         (["MODEL", "VIDEO", "--fps", "nan"], 2, "--fps"),
         (["MODEL", "VIDEO", "--conf", "2"], 2, "conf"),

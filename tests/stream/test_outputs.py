@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -79,24 +80,27 @@ def test_tiles_show_all_sources(start: Start, model: Path, video: Path, tmp_path
     assert probe(tmp_path / "out.mp4")["times"] == pytest.approx(np.arange(30) / 10, abs=0.002)
 
 
-def test_blurring_hides_only_the_chosen_classes(start: Start, model: Path, tmp_path: Path) -> None:
+@pytest.mark.parametrize("setting", ["", "filter: {min_size: 200}"])
+def test_blurring_hides_only_the_chosen_classes(start: Start, model: Path, tmp_path: Path, setting: str) -> None:
     picture = square(20, side=96)
     picture[80:176, 200:296] = GREEN
     picture[80:176:4] = picture[81:176:4] = 0
     make_video(tmp_path / "striped.mp4", [picture] * 3)
-    start(model, "striped.mp4", "--blur-classes", "red", "--record", "out.mp4").wait()
+    start(configure(tmp_path, model, setting), "striped.mp4", "--blur-classes", "red", "--record", "out.mp4").wait()
     for shown in read_video(tmp_path / "out.mp4").astype(int):
         red, green = (np.abs(np.diff(shown[100:160, x].sum(axis=1))).mean() for x in (68, 248))
         assert red < 10 and green > 60
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_recording_plays_however_it_ends(
     start: Start, model: Path, camera: Film, tmp_path: Path, how: signal.Signals
 ) -> None:
     (tmp_path / "out.mp4").write_text("an earlier recording")
     stream = start(model, camera().url, "--record", "out.mp4", "--json")
     stream.wait_until(lambda: stream.frames and stream.frames[-1]["time"] > (3 if how == signal.SIGKILL else 0.5))
+    stream.process.send_signal(how)  # Twice, as `timeout` does.
+    time.sleep(0.002)
     frames = stream.stop(how, -how if how == signal.SIGKILL else 0).frames
     lost = frames[-1]["time"] - frames[0]["time"] - probe(tmp_path / "out-2.mp4")["times"][-1]
     assert abs(lost) < (2 if how == signal.SIGKILL else 0.002)
@@ -106,10 +110,28 @@ def test_a_recording_plays_however_it_ends(
 def test_a_recording_that_cannot_be_made_is_not_claimed(start: Start, model: Path, video: Path, tmp_path: Path) -> None:
     shutil.copy(video, tmp_path / "own.mp4")
     (tmp_path / "full.mp4").symlink_to("/dev/full")
-    for file, words in [("./own.mp4", "would destroy it"), ("a.avi", ".mp4 or .mkv"), ("full.mp4", "No space left")]:
-        log = start(model, "own.mp4", "--record", file).wait(1).log
+    assert "would destroy it" in start(configure(tmp_path, model, "json: own.mp4"), "own.mp4").wait(2).log
+    for file, status, words in [
+        ("./own.mp4", 2, "would destroy it"),
+        ("a.avi", 2, ".mp4 or .mkv"),
+        ("full.mp4", 1, "No space left"),
+    ]:
+        log = start(model, "own.mp4", "--record", file).wait(status).log
         assert words in log and "Saved" not in log
     assert (tmp_path / "own.mp4").read_bytes() == video.read_bytes()
+
+
+def test_a_files_recording_is_whole_while_cameras_go_on(
+    start: Start, model: Path, video: Path, camera: Film, tmp_path: Path
+) -> None:
+    stream = start(model, video, camera().url, "--record", "out.mp4", "--http", 0)
+    stream.wait_for("Saved out_0.mp4")
+    assert len(probe(tmp_path / "out_0.mp4")["times"]) == 30
+    stream.call("/sources/1", "DELETE")
+    stream.call(f"/sources?name=later&address={video}", "POST", 201)
+    stream.wait_for("Saved out_later.mp4")
+    assert stream.source("later")["state"] == "ended"
+    assert stream.stop().log.count("Saved out_0.mp4") == 1
 
 
 def test_a_camera_outlasts_a_full_disk(start: Start, model: Path, camera: Film, tmp_path: Path) -> None:

@@ -1,5 +1,7 @@
 #include "stream/analytics/analytics.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -57,7 +59,7 @@ struct Analytics::Rules {
         dropped(classes.select(filter.without, "the filter").ids),
         conf(settings.model.run.conf.value_or(model.head ? model.head->conf : 0)),
         run(settings.model.run) {
-    tracking.unconfirmed |= settings.video.blur;  // A face must be hidden from its first frame on.
+    if (settings.video.blur) follow_all_that_is_blurred(settings.video);
     float least = floor_under(conf);
     for (const auto& [name, threshold] : filter.class_conf) {
       for (const int id : classes.select({name}, "the filter").ids) class_conf[id] = threshold;
@@ -72,6 +74,17 @@ struct Analytics::Rules {
     std::vector<const Classes*> models{&classes};
     for (const SecondModel& second : second_models) models.push_back(&second.classes());
     votes.emplace(*settings.votes, models);
+  }
+
+  /// A face must be hidden from its first frame on, and while the model misses it.
+  void follow_all_that_is_blurred(const VideoSettings& video) {
+    constexpr double kBlurredWhileMissed = 0.5;
+    tracking.unconfirmed = true;
+    tracking.coast = std::max(tracking.coast, std::min(tracking.lost, kBlurredWhileMissed));
+    for (const int id : classes.select(video.blur_classes, "blur").ids)
+      if (!kept.contains(id) || dropped.contains(id))
+        throw InputError(fmt::format("'{}' is to be blurred, but is not among the classes that are kept; keep it too",
+                                     classes.name(id)));
   }
 
   TrackerOptions tracker_options() const {

@@ -3,6 +3,7 @@
 
 #include <gst/gst.h>
 
+#include <cmath>
 #include <memory>
 #include <string>
 
@@ -31,7 +32,7 @@ struct Release {
 template <class Object>
 using Owned = std::unique_ptr<Object, Release>;
 
-inline GstClockTime nanoseconds_of(double seconds) { return static_cast<GstClockTime>(seconds * GST_SECOND + 0.5); }
+inline GstClockTime nanoseconds_of(double seconds) { return std::llround(seconds * GST_SECOND); }
 inline double seconds_of(GstClockTime nanoseconds) { return static_cast<double>(nanoseconds) / GST_SECOND; }
 
 bool has_element(const char* name);

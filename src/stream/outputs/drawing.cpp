@@ -34,6 +34,7 @@ void blur(Picture& canvas, const std::array<float, 4>& box) {
     const float margin = kMargin * (to - from);
     return std::pair<int, int>(std::clamp<float>(from - margin, 0, size), std::clamp<float>(to + margin + 1, 0, size));
   };
+  if (!(box[0] <= box[2] && box[1] <= box[3])) return;
   const auto [left, right] = span(box[0], box[2], canvas.width());
   const auto [top, bottom] = span(box[1], box[3], canvas.height());
   const int cell = std::max(4, std::max(right - left, bottom - top) / kCells + 1);
@@ -64,6 +65,9 @@ Picture draw_frame(const Frame& frame, const VideoSettings& video, const ClassSe
                   .captions = video.captions,
                   .thickness = unscaled(video.border),
                   .text_height = unscaled(video.text_size)};
+  // Also those that are too small or too unsure to be reported.
+  for (const Detection& found : frame.result.detections)
+    if (video.blur && blurred.contains(found.class_id)) blur(canvas, found.box);
   Result shown = frame.result;
   shown.detections.clear();
   for (const Object& object : frame.objects) {

@@ -30,7 +30,8 @@ bool Video::is_watched() const { return outputs_.window || mjpeg_.viewers() > 0 
 
 double Video::scale_for(Size size) const { return size_ ? scale_to_fit(size, *size_) : 1; }
 
-const Picture& Video::fit(const Picture& picture) {
+const Picture& Video::fit(const Drawn& drawn) {
+  const Picture& picture = *drawn.picture;
   const Size size{picture.width(), picture.height()};
   if (!size_) size_ = encodable(size);
   if (size == *size_) return picture;
@@ -43,7 +44,7 @@ void Video::show(const Drawn& drawn) {
   if (drawn.live) clock_offset_ = drawn.time - steady_seconds();
   if (steady_seconds() < resumes_at_) return;
   guard([&] {
-    const Picture& picture = fit(*drawn.picture);
+    const Picture& picture = fit(drawn);
     if (mjpeg_.viewers() > 0) mjpeg_.publish(service::as_bytes(encode_picture(picture, ".jpg")));
     if (outputs_.window) show_in_window(picture);
     encode(picture, drawn);

@@ -45,7 +45,7 @@ class Video {
 
  private:
   bool has_listener() const;
-  const Picture& fit(const Picture& picture);
+  const Picture& fit(const Drawn& drawn);
   void show_in_window(const Picture& picture);
   void encode(const Picture& picture, const Drawn& drawn);
   void deliver(const std::vector<Packet>& packets);

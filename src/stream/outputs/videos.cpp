@@ -44,7 +44,9 @@ Videos::Videos(const Settings& settings, std::function<void(Event)> raise)
 Videos::~Videos() = default;
 
 void Videos::check_classes(const Description& model) {
-  if (settings_.video.blur) blurred_ = Classes(model, settings_.model).select(settings_.video.blur_classes, "blur");
+  if (!settings_.video.blur) return;
+  const std::vector<std::string>& named = settings_.video.blur_classes;
+  blurred_ = Classes(model, settings_.model).select(named.empty() ? settings_.filter.classes : named, "blur");
 }
 
 std::vector<fs::path> Videos::recordings_of(const std::string& source) const {
@@ -69,14 +71,15 @@ void Videos::check_recordings() const {
       throw InputError(fmt::format("{} is to record the source '{}', and there is none of that name",
                                    record.file.string(), record.source));
   }
+  if (settings_.json && *settings_.json != "-") files.push_back(*settings_.json);
   std::set<fs::path> taken;
   for (const fs::path& file : files) {
-    if (!taken.insert(weakly_canonical(absolute(file))).second)
-      throw InputError(fmt::format("two recordings go to {}; give each its own file", file.string()));
+    if (!taken.insert(weakly_canonical(absolute(file))).second && !is_character_file(file))
+      throw InputError(fmt::format("two outputs go to {}; give each its own file", file.string()));
     for (const SourceSettings& source : settings_.sources)
       if (std::error_code absent; equivalent(file, file_of(source.address), absent))
         throw InputError(
-            fmt::format("{} is a source, and recording would destroy it; give another file", file.string()));
+            fmt::format("{} is a source, and writing to it would destroy it; give another file", file.string()));
   }
 }
 
@@ -119,6 +122,10 @@ void Videos::remove(const std::string& source) {
     set_channels(std::move(channels));
     removed->close();
   }
+}
+
+void Videos::end(const std::string& source) {
+  for (const std::shared_ptr<Channel>& channel : find(source)) channel->close();
 }
 
 void Videos::set_channels(Channels channels) {

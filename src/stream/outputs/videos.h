@@ -29,6 +29,8 @@ class Videos {
   void check_classes(const Description& model);
 
   void add(const SourceSettings& source);
+  /// Closes its files, once its last frame has been shown.
+  void end(const std::string& source);
   void remove(const std::string& source);
   /// It waits for room, unless the source is live.
   void show(const Frame& frame);

@@ -89,6 +89,11 @@ bool Connection::suits_nvdec(const GstCaps* caps) const {
 }
 
 gboolean Connection::on_stream(GstElement* /*bin*/, GstPad* /*pad*/, GstCaps* caps, Connection* self) {
+  if (type_of(caps).starts_with("text/html")) {
+    const std::scoped_lock lock(self->mutex_);
+    self->failure_ = std::make_exception_ptr(Error("it is a web page; give the address of the video itself"));
+    return FALSE;
+  }
   return type_of(caps).starts_with("audio/") || self->suits_nvdec(caps) ? FALSE : TRUE;
 }
 
@@ -173,6 +178,10 @@ bool Connection::read() {
     return false;
   }
   if (live_) check_pulse();
+  // decodebin swallows the error of a demuxer that fails as it starts, and then nothing follows.
+  if (kind_ != SourceKind::Description && !attached_ &&
+      steady_seconds() - last_data_ > source_.timeout + source_.latency)
+    throw Error("no video was found in it; it may be cut short or damaged");
   return true;
 }
 

@@ -21,7 +21,9 @@ double frame_rate_of(const GstCaps* caps) {
   return static_cast<double>(frames) / seconds;
 }
 
-Owned<GstCaps> choose_mode(const GstCaps* offered, Size size, double fps) {
+Owned<GstCaps> choose_mode(const GstCaps* offered, std::optional<Size> wanted_size, std::optional<double> wanted_fps) {
+  const Size size = wanted_size.value_or(kUsualSize);
+  const double fps = wanted_fps.value_or(kUsualRate);
   const Owned<GstCaps> modes(gst_caps_normalize(gst_caps_copy(offered)));  // Each list becomes separate modes.
   Owned<GstCaps> best;
   std::tuple<double, double, double, std::ptrdiff_t> least_cost;
@@ -44,7 +46,8 @@ Owned<GstCaps> choose_mode(const GstCaps* offered, Size size, double fps) {
     const double misfit =
         std::abs(std::log(1.0 * given.width / size.width)) + std::abs(std::log(1.0 * given.height / size.height));
     // 29.97 passes for 30.
-    const std::tuple cost{std::max(0.99 * fps - rate, 0.0), misfit, rate, format - kFormats.begin()};
+    std::tuple cost{std::max(0.99 * fps - rate, 0.0), misfit, rate, format - kFormats.begin()};
+    if (wanted_size && !wanted_fps) std::swap(std::get<0>(cost), std::get<1>(cost));
     if (best && cost >= least_cost) continue;
     best = std::move(mode);
     least_cost = cost;

@@ -14,9 +14,6 @@
 namespace lobula::stream {
 namespace {
 
-constexpr Size kUsualSize{1280, 720};
-constexpr double kUsualRate = 30;
-
 std::string after_scheme(const std::string& address) {
   const std::size_t end = address.find("://");
   return end == std::string::npos ? address : address.substr(end + 3);
@@ -74,8 +71,7 @@ void configure_v4l2(Elements& elements, const SourceSettings& source) {
   elements.set_state(GST_STATE_READY);
   const Owned<GstPad> pad(gst_element_get_static_pad(camera, "src"));
   const Owned<GstCaps> offered(gst_pad_query_caps(pad.get(), nullptr));
-  const Owned<GstCaps> mode =
-      choose_mode(offered.get(), source.size.value_or(kUsualSize), source.fps.value_or(kUsualRate));
+  const Owned<GstCaps> mode = choose_mode(offered.get(), source.size, source.fps);
   g_object_set(elements.named("mode"), "caps", mode.get(), nullptr);
 }
 

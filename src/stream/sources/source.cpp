@@ -15,7 +15,7 @@ void check_source(const SourceSettings& source) {
   } catch (const InputError&) {
     throw;
   } catch (const Error& error) {
-    throw InputError(fmt::format("{}: {}", without_password(source.address), error.what()));
+    throw UnusableSource(fmt::format("{}: {}", without_password(source.address), error.what()));
   }
 }
 

@@ -11,6 +11,12 @@
 
 namespace lobula::stream {
 
+/// The settings may be right, and the machine at fault.
+class UnusableSource : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// Throws for what is wrong with a source however often it is tried: a missing file or element, or a bad address.
 void check_source(const SourceSettings& source);
 

@@ -50,7 +50,7 @@ int main(int argc, char** argv) {
   gsize size = 0;
   if (argc < 5 || g_file_get_contents(argv[1], &bytes, &size, nullptr) == 0) return 2;
   video = {bytes, size};
-  fps = std::atoi(argv[2]);
+  fps = static_cast<int>(std::strtol(argv[2], nullptr, 10));
   const std::string_view transport = argv[4];
   gst_init(nullptr, nullptr);
 
