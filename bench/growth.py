@@ -114,6 +114,12 @@ def tracked_objects(count: int) -> list[str]:
     return ["track", "detections.txt"]
 
 
+def cameras(count: int) -> list[str]:
+    """Each sends 100 frames of 720p. It needs scripts/build-stream."""
+    source = "videotestsrc num-buffers=100 pattern=ball ! video/x-raw,format=I420,width=1280,height=720"
+    return ["stream", DETECTOR, *[source] * count, *ON_CPU]
+
+
 USUAL: dict[Callable[[int], list[str]], int] = {
     pixels: 12_000_000,
     tiles: 100,
@@ -124,6 +130,7 @@ USUAL: dict[Callable[[int], list[str]], int] = {
     candidates: 25_200,
     scored_results: 50_000,
     tracked_objects: 100,
+    cameras: 8,
 }
 
 
