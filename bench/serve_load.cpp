@@ -68,7 +68,8 @@ class Client {
     answer_.append(chunk.data(), size);
     const std::size_t head = answer_.find("\r\n\r\n");
     if (head == std::string::npos) return false;
-    if (answer_.size() < head + 4 + std::atoll(answer_.c_str() + answer_.find(kLength) + kLength.size())) return false;
+    const std::size_t length = std::strtoul(answer_.c_str() + answer_.find(kLength) + kLength.size(), nullptr, 10);
+    if (answer_.size() < head + 4 + length) return false;
     if (!answer_.starts_with("HTTP/1.1 200") || answer_.find(expected_) == std::string::npos)
       throw std::runtime_error(fmt::format("client {}, request {}: wrong answer: {}", number_, sent_, answer_));
     answer_.clear();

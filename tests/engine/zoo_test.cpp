@@ -163,7 +163,7 @@ TEST_P(ZooRuns, TheClassifierGivesTheExpectedScores) {
     for (std::size_t rank = 0; const auto& one : image["results"]) {
       const auto found = std::ranges::find(classes, one["class_id"].get<int>(), &ClassScore::class_id);
       ASSERT_NE(found, classes.end());
-      EXPECT_EQ(found->name, one["name"]);
+      EXPECT_EQ(found->name, one["name"].get<std::string>());
       EXPECT_NEAR(found->score, one["score"].get<float>(), tolerance);
       EXPECT_NEAR(classes[rank++].score, one["score"].get<float>(), tolerance);
     }

@@ -28,7 +28,7 @@ Picture decode(const std::string& file) {
   try {
     told = picture_size(bytes);
   } catch (const InputError&) {
-    // Decoding must then refuse it too.
+    told.reset();  // Decoding must then refuse it too.
   }
   Picture picture = decode_picture(bytes);
   EXPECT_EQ(told, (Size{picture.width(), picture.height()}));

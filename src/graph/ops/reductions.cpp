@@ -51,7 +51,7 @@ Tensor reduce_lines(Kind kind, const Tensor& tensor, const Lines& lines) {
   return result;
 }
 
-const ValueType& real_along(std::string_view op, const ValueType& input, int axis) {
+ValueType real_along(std::string_view op, const ValueType& input, int axis) {
   require_type(op, input, DataType::Float32);
   require_axis(op, input, axis);
   return input;

@@ -87,7 +87,7 @@ void download(const std::string& subject, const std::string& path, std::int64_t 
       fail<FileError>("hf:{}: the download is over the limit of {} bytes", subject, max_bytes);
     receive(piece, total);
   };
-  const long patience = std::atol(environment("HF_HUB_DOWNLOAD_TIMEOUT").c_str());
+  const long patience = std::strtol(environment("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr, 10);
   const HttpRequest request{endpoint() + percent_encoded(path), token(), patience > 0 ? patience : kDefaultStallSeconds,
                             receive_within_limit};
   const HttpOutcome outcome = http_get(request);

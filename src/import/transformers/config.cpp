@@ -22,7 +22,7 @@ template <class T>
 T setting(const json& object, const std::string& key, T fallback) {
   const json* value = find(object, key);
   try {
-    return value != nullptr ? value->get<T>() : fallback;
+    return value != nullptr ? value->get<T>() : std::move(fallback);
   } catch (const json::type_error&) {
     fail<ModelError>("{} cannot be of type {}; use the config that the model was saved with", key, value->type_name());
   }
