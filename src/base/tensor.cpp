@@ -85,6 +85,13 @@ Tensor Tensor::reshaped(Shape shape) const {
 Tensor Tensor::cast(DataType type) const {
   if (type == type_) return *this;
   Tensor result(type, shape_);
+  if (type_ == DataType::Bool) {  // In a file or a request, any byte but 0 is true.
+    dispatch(type, [&]<class To>(To /*zero*/) {
+      std::ranges::transform(bytes(), result.values<To>().begin(),
+                             [](std::byte flag) { return convert<To, bool>(flag != std::byte{0}); });
+    });
+    return result;
+  }
   dispatch(type_, [&](auto from) {
     dispatch(type, [&](auto to) {
       using From = decltype(from);

@@ -31,6 +31,13 @@ TEST(Tensor, CastsTruncateAndSaturate) {
   EXPECT_TRUE(std::ranges::equal(bytes.values<std::int8_t>(), std::vector{-1, 127, -128, 0}));
 }
 
+TEST(Tensor, AnyByteButZeroIsTrue) {
+  Tensor flags(DataType::Bool, {3});
+  std::ranges::copy(std::vector{std::byte{2}, std::byte{0}, std::byte{255}}, flags.bytes().begin());
+  const Tensor numbers = flags.cast(DataType::Int32);
+  EXPECT_TRUE(std::ranges::equal(numbers.values<std::int32_t>(), std::vector{1, 0, 1}));
+}
+
 TEST(Tensor, RefusesAShapePastTheLimit) {
   test::expect_error([] { Tensor(DataType::Float32, {1 << 30, 1 << 30, 1 << 30}); }, {"limit"});
 }

@@ -82,6 +82,8 @@ class CpuExecution final : public Execution {
       fail<InputError>("input {} takes {} {}, not {} {}", index, to_string(input.type), to_string(input.shape),
                        to_string(tensor.type()), to_string(tensor.shape()));
     std::ranges::copy(tensor.bytes(), port(input));
+    if (input.type != DataType::Bool) return;
+    for (std::byte& flag : std::span(port(input), tensor.size())) flag = std::min(flag, std::byte{1});
   }
 
   std::uint64_t stage(std::size_t /*slot*/, std::span<const std::byte> bytes) override {
