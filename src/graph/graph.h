@@ -40,7 +40,7 @@ struct Port {
 class Graph {
  public:
   Graph() = default;
-  Graph(Graph&&) = default;
+  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): a member's move may allocate.
   Graph& operator=(Graph&&) = default;
   /// Nodes and values point at each other, so a copy is made by clone(). Constants are shared.
   Graph clone() const;
