@@ -1,6 +1,7 @@
 """A running pipeline, an RTSP camera, and videos made and read by FFmpeg, which shares no code with their muxers."""
 
 import http.client
+import io
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import PIL.Image
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).parents[2]
@@ -217,6 +219,13 @@ class Stream:
         connection = http.client.HTTPConnection(self.url("http").removeprefix("http://"), timeout=PATIENCE)
         connection.request(method, path, headers={"Connection": "close", **headers})
         return connection.getresponse()
+
+    def first_picture(self, path: str) -> Pixels:
+        """Of an MJPEG route."""
+        with self.open(path) as response:
+            head = b"".join(response.readline() for _ in range(4)).decode()
+            jpeg = response.read(int(re.findall(r"Length: (\d+)", head)[0]))
+        return np.asarray(PIL.Image.open(io.BytesIO(jpeg)))
 
     def call(self, path: str, method: str = "GET", status: int = 200) -> Any:
         """The JSON of the answer, which must have that status."""

@@ -1,13 +1,9 @@
 """The tests of sources once more, with NVDEC's frames going to a model on the GPU."""
 
 import functools
-import io
-import re
 import subprocess
 from pathlib import Path
 
-import numpy as np
-import PIL.Image
 import pytest
 
 from . import test_cameras, test_files
@@ -52,9 +48,6 @@ def test_nvdec_takes_h264_and_h265(start: Start, model: Path, video: Path, tmp_p
 def test_a_frame_on_the_gpu_is_drawn(start: Start, model: Path, camera: Film) -> None:
     stream = start(model, camera().url, "--http", 0)
     stream.wait_for("decoded by NVDEC")
-    with stream.open("/mjpeg") as response:
-        head = b"".join(response.readline() for _ in range(4)).decode()
-        jpeg = response.read(int(re.findall(r"Length: (\d+)", head)[0]))
-    picture = np.asarray(PIL.Image.open(io.BytesIO(jpeg)))
+    picture = stream.first_picture("/mjpeg")
     assert is_near(picture[112, 132], RED) and is_near(picture[200, 280], (32, 32, 32))
     stream.stop()

@@ -1,6 +1,5 @@
 """The drawn video in each of its forms, and the metrics."""
 
-import io
 import os
 import re
 import shutil
@@ -12,7 +11,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
-import PIL.Image
 import pytest
 
 from .harness import (
@@ -270,10 +268,7 @@ def test_http_has_mjpeg_and_metrics_behind_the_token(start: Start, model: Path, 
     for path in ["/", "/status", "/metrics", "/mjpeg/door"]:
         stream.call(path, status=401)
     stream.call("/mjpeg/yard?token=open", status=404)
-    with stream.open("/mjpeg/door?token=open") as response:
-        head = b"".join(response.readline() for _ in range(4)).decode()
-        jpeg = response.read(int(re.findall(r"Length: (\d+)", head)[0]))
-    assert is_near(np.asarray(PIL.Image.open(io.BytesIO(jpeg)))[112, 132], RED)
+    assert is_near(stream.first_picture("/mjpeg/door?token=open")[112, 132], RED)
     text = stream.open("/metrics", headers={"Authorization": "Bearer open"}).read().decode()
     metrics = dict(line.removeprefix("lobula_stream_").rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
     assert metrics['source_up{source="door"}'] == metrics['objects{source="door"}'] == "1"

@@ -28,9 +28,8 @@ JsonLines::JsonLines(const std::filesystem::path& path, Controls& controls)
 
 void JsonLines::write(const std::string* line) {
   if (line == nullptr || error_ != 0) return;
-  // The line that filled the disk may lack its end.
-  const bool is_written =
-      std::fputs(((is_full_ ? "\n" : "") + *line).c_str(), file_.get()) != EOF && std::fflush(file_.get()) != EOF;
+  if (is_full_) std::fputc('\n', file_.get());  // The line that filled the disk may lack its end.
+  const bool is_written = std::fputs(line->c_str(), file_.get()) != EOF && std::fflush(file_.get()) != EOF;
   const int error = is_written ? 0 : errno;
   const bool is_full = has_camera_ && (error == ENOSPC || error == EDQUOT);
   if (!is_full) error_ = error;

@@ -93,7 +93,7 @@ void add_scaled(const float* x, float weight, float* result, Index count) {
     store_first(count - i, scaled_sum(weight, load(x + i), load(result + i)), result + i);
 }
 
-/// The arithmetic of ops::Letterbox, to the bit.
+/// The arithmetic of ops::YuvMatrix, to the bit.
 void yuv_to_rgb(const ops::YuvMatrix& given, std::uint32_t* words, Index count) {
   const ops::YuvMatrix matrix = given;
   const auto all = [](std::int32_t value) HWY_ATTR { return hn::Set(kIntegers, value); };
@@ -111,6 +111,7 @@ void yuv_to_rgb(const ops::YuvMatrix& given, std::uint32_t* words, Index count) 
   }
 }
 
+/// The arithmetic of ops::Letterbox, to the bit.
 void blend_row(const BilinearRow& given, float* result, Index count) {
   const BilinearRow row = given;
   const auto words = [](const std::uint32_t* from)
