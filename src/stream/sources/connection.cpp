@@ -162,14 +162,8 @@ bool Connection::read() {
   }
   if (const std::scoped_lock lock(mutex_); failure_) std::rethrow_exception(failure_);
   if (all_streams_known_ && !attached_) {
-    try {
-      elements_.check(1);
-    } catch (const LastingError&) {
-      throw;  // A missing decoder is the better explanation.
-    } catch (const Error&) {
-      throw Error("it has no video");
-    }
-    throw Error("it has no video");
+    elements_.check(1);  // A missing decoder would be the better explanation.
+    check_streams();
   }
   // The sink also claims the end while it is not yet running.
   const bool is_drained = !sample && gst_app_sink_is_eos(GST_APP_SINK(sink_)) != 0;
@@ -183,6 +177,11 @@ bool Connection::read() {
       steady_seconds() - last_data_ > source_.timeout + source_.latency)
     throw Error("no video was found in it; it may be cut short or damaged");
   return true;
+}
+
+void Connection::check_streams() const {
+  if (const std::scoped_lock lock(mutex_); failure_) std::rethrow_exception(failure_);
+  if (all_streams_known_ && !attached_) throw Error("it has no video");
 }
 
 void Connection::check_pulse() {

@@ -41,6 +41,8 @@ class Connection {
   bool read();
 
   SourceKind kind() const { return kind_; }
+  /// Throws why none of its streams is read. GStreamer may fail first, and says only that one is not linked.
+  void check_streams() const;
 
   /// These are known at the first frame.
   bool is_live() const { return live_; }

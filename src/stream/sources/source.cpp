@@ -69,11 +69,18 @@ void Source::read_once(const std::stop_token& stop) {
   has_frames_ = false;
   timeline_.cut();
   Connection connection(settings_, decoding_, failures_in_a_row_ % 2 == 1);
-  connection.start([&](std::optional<double> timestamp, const std::function<Decoded()>& fetch) {
-    on_frame(connection, timestamp, fetch, stop);
-  });
-  if (const std::scoped_lock lock(mutex_); connection.is_live()) status_.live = true;
-  while (!stop.stop_requested() && connection.read()) {
+  try {
+    connection.start([&](std::optional<double> timestamp, const std::function<Decoded()>& fetch) {
+      on_frame(connection, timestamp, fetch, stop);
+    });
+    if (const std::scoped_lock lock(mutex_); connection.is_live()) status_.live = true;
+    while (!stop.stop_requested() && connection.read()) {
+    }
+  } catch (const LastingError&) {
+    throw;
+  } catch (const Error&) {
+    connection.check_streams();
+    throw;
   }
 }
 
