@@ -32,15 +32,20 @@ void Clips::take_request() {
   if (!request) return;
   until_ = *request + settings_.after;
   if (movie_) return;
+  forget_before(*request - settings_.before);  // The encoder may lag behind the alert.
   for (const std::vector<Packet>& group : recent_)
     for (const Packet& packet : group) append(packet);
+}
+
+void Clips::forget_before(double time) {
+  while (recent_.size() > 1 && recent_.front().back().time < time) recent_.pop_front();
 }
 
 void Clips::write(const Packet& packet) {
   take_request();
   if (packet.is_key()) recent_.emplace_back();
   recent_.back().push_back(packet);
-  while (recent_.size() > 1 && recent_.front().back().time < packet.time - settings_.before) recent_.pop_front();
+  forget_before(packet.time - settings_.before);
 
   if (movie_ && packet.is_key() && movie_->seconds() > settings_.before + settings_.after + kLongestExtension) close();
   append(packet);

@@ -28,6 +28,7 @@ class Clips final : public Sink {
 
  private:
   void take_request();
+  void forget_before(double time);
   void append(const Packet& packet);
   void close();
   void abandon(const std::exception& error);
