@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -12,19 +14,35 @@ namespace {
 
 constexpr std::int64_t kAlignment = 256;
 
+/// In a sequence, a step's ancestors are all the steps before it, so a leading run of full words is only counted.
 class StepSet {
  public:
-  explicit StepSet(std::size_t steps) : words_(steps / 64 + 1) {}
+  bool contains(std::size_t step) const {
+    const std::size_t word = step / 64;
+    return word < full_words_ || (word < end() && (words_[word - full_words_] >> step % 64 & 1) != 0);
+  }
 
-  bool contains(std::size_t step) const { return (words_[step / 64] >> step % 64 & 1) != 0; }
   /// Adds a step and the set of its ancestors.
   void add(std::size_t step, const StepSet& ancestors) {
-    for (std::size_t i = 0; i < ancestors.words_.size(); ++i) words_[i] |= ancestors.words_[i];
-    words_[step / 64] |= std::uint64_t{1} << step % 64;
+    if (ancestors.full_words_ > full_words_) skip_to(ancestors.full_words_);
+    words_.resize(std::max({end(), ancestors.end(), step / 64 + 1}) - full_words_);
+    for (std::size_t word = full_words_; word < ancestors.end(); ++word)
+      words_[word - full_words_] |= ancestors.words_[word - ancestors.full_words_];
+    if (!contains(step)) words_[step / 64 - full_words_] |= std::uint64_t{1} << step % 64;
+    const auto partial = std::ranges::find_if(words_, [](std::uint64_t bits) { return ~bits != 0; });
+    skip_to(full_words_ + (partial - words_.begin()));
   }
 
  private:
-  std::vector<std::uint64_t> words_;
+  std::size_t end() const { return full_words_ + words_.size(); }
+
+  void skip_to(std::size_t word) {
+    words_.erase(words_.begin(), words_.begin() + static_cast<std::ptrdiff_t>(std::min(word, end()) - full_words_));
+    full_words_ = word;
+  }
+
+  std::size_t full_words_ = 0;
+  std::vector<std::uint64_t> words_;  ///< Those after the full ones.
 };
 
 struct Life {
@@ -55,6 +73,26 @@ bool ends_before(const Life& first, const Life& second, const std::vector<StepSe
   return true;
 }
 
+/// The buffers that have one place and size in the arena. Each ends before the next begins, so a newcomer that fits
+/// between its two neighbours fits with all.
+class Tenants {
+ public:
+  void add(const Life& life) {
+    if (life.permanent || !life.writers.empty()) by_start_[start_of(life)] = &life;
+  }
+
+  bool admit(const Life& life, const std::vector<StepSet>& ancestors) const {
+    const auto later = by_start_.lower_bound(start_of(life));
+    return (later == by_start_.end() || ends_before(life, *later->second, ancestors)) &&
+           (later == by_start_.begin() || ends_before(*std::prev(later)->second, life, ancestors));
+  }
+
+ private:
+  static int start_of(const Life& life) { return life.writers.empty() ? INT_MAX : life.writers.front(); }
+
+  std::map<int, const Life*> by_start_;
+};
+
 }  // namespace
 
 Dependencies in_sequence(std::size_t steps) {
@@ -75,7 +113,7 @@ Dependencies by_data_flow(const Program& program) {
           if (writer < i && may_overlap(written, read)) writers.push_back(writer);
     // A step's ancestors all come before it, so going from the latest finds the implied dependencies.
     std::ranges::sort(writers, std::greater{});
-    StepSet own(i);
+    StepSet own;
     for (const int writer : writers) {
       if (own.contains(writer)) continue;
       dependencies[i].push_back(writer);
@@ -90,7 +128,7 @@ void plan_memory(Program& program, const Dependencies& dependencies, const Memor
   const std::vector<Life> lives = lives_of(program);
   std::vector<StepSet> ancestors;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    StepSet own(i);
+    StepSet own;
     for (const int parent : dependencies[i]) own.add(parent, ancestors[parent]);
     ancestors.push_back(std::move(own));
   }
@@ -105,19 +143,16 @@ void plan_memory(Program& program, const Dependencies& dependencies, const Memor
     return round_up(static_cast<std::int64_t>(bytes), kAlignment);
   };
   const auto room_for = [&](std::size_t i) { return aligned(buffers[i].bytes + rules.guard_bytes); };
-  const auto offset_of = [&](std::size_t i) { return buffers[i].arena_offset; };
-  std::vector<std::size_t> placed;  // By offset.
+  std::map<std::pair<std::size_t, std::size_t>, Tenants> places;  // By their first byte and their end.
   program.arena_bytes = kAlignment;
   for (const std::size_t next : largest_first) {
     std::size_t offset = aligned(rules.guard_bytes);
-    for (const std::size_t other : placed) {
-      if (offset_of(other) >= offset + room_for(next)) break;
-      const bool may_share = rules.reuse && (ends_before(lives[other], lives[next], ancestors) ||
-                                             ends_before(lives[next], lives[other], ancestors));
-      if (!may_share) offset = std::max(offset, offset_of(other) + room_for(other));
+    for (const auto& [place, tenants] : places) {
+      if (place.first >= offset + room_for(next)) break;
+      if (place.second > offset && !(rules.reuse && tenants.admit(lives[next], ancestors))) offset = place.second;
     }
     buffers[next].arena_offset = offset;
-    placed.insert(std::ranges::upper_bound(placed, offset, {}, offset_of), next);
+    places[{offset, offset + room_for(next)}].add(lives[next]);
     program.arena_bytes = std::max(program.arena_bytes, offset + room_for(next));
   }
 }
