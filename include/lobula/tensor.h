@@ -83,7 +83,8 @@ class Tensor {
 
   /// The same elements, shared, under another shape.
   Tensor reshaped(Shape shape) const;
-  /// Shares the elements if the type is already right. Floats truncate to integers, saturating.
+  /// Shares the elements if the type is already right. Floats truncate to integers, saturating. A Boolean
+  /// byte other than 0 becomes 1.
   Tensor cast(DataType type) const;
 
  private:

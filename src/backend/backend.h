@@ -75,6 +75,8 @@ struct Piece {
   std::int64_t first = 0;
   TensorView view;
 
+  /// Whether its bytes can stand for elements of that type as they are. A caller's Booleans may be any bytes.
+  bool is_ready_as(DataType type) const { return view.type == type && type != DataType::Bool; }
   /// For a piece in host memory: a copy of it as that type.
   Tensor as(DataType type) const {
     Tensor tensor(view.type, view.shape);
@@ -109,8 +111,8 @@ class Execution {
   virtual void gather_input(std::size_t index, const ValueType& whole, std::span<const Piece> pieces) {
     Tensor tensor(whole.type, whole.shape);
     for (const Piece& piece : pieces) {
-      const Tensor converted = piece.view.type != whole.type ? piece.as(whole.type) : Tensor();
-      std::ranges::copy(piece.view.type != whole.type ? converted.bytes() : bytes_of(piece.view),
+      const Tensor converted = piece.is_ready_as(whole.type) ? Tensor() : piece.as(whole.type);
+      std::ranges::copy(piece.is_ready_as(whole.type) ? bytes_of(piece.view) : converted.bytes(),
                         tensor.bytes().begin() + piece.first * size_of(whole.type));
     }
     set_input(index, tensor);

@@ -83,7 +83,8 @@ Tensor Tensor::reshaped(Shape shape) const {
 }
 
 Tensor Tensor::cast(DataType type) const {
-  if (type == type_) return *this;
+  const auto is_flag = [](std::byte byte) { return byte <= std::byte{1}; };
+  if (type == type_ && (type != DataType::Bool || std::ranges::all_of(bytes(), is_flag))) return *this;
   Tensor result(type, shape_);
   if (type_ == DataType::Bool) {  // In a file or a request, any byte but 0 is true.
     dispatch(type, [&]<class To>(To /*zero*/) {

@@ -105,7 +105,7 @@ PlanKey plan_key_for(const Network& network, const NamedShapes& inputs, bool ope
 void set_inputs(Execution& execution, const Network& network, const NamedTensors& inputs) {
   for (std::size_t i = 0; i < network.inputs.size(); ++i) {
     const Tensor& tensor = inputs.at(network.inputs[i].name);
-    execution.set_input(i, is_floating(tensor.type()) ? tensor.cast(DataType::Float32) : tensor);
+    execution.set_input(i, tensor.cast(is_floating(tensor.type()) ? DataType::Float32 : tensor.type()));
   }
 }
 

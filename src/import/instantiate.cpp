@@ -128,8 +128,7 @@ class Instantiation {
     if (!condition || condition->size() != 1) return expand_node(node);
     const Tensor holds = condition->cast(DataType::Bool);
     operators::Operands outputs;
-    for (const std::string& name :
-         std::span(node.inputs).subspan(holds.bytes()[0] != std::byte{0} ? 1 : 1 + count, count))
+    for (const std::string& name : std::span(node.inputs).subspan(holds.values<bool>()[0] ? 1 : 1 + count, count))
       outputs.push_back(find(name));
     return outputs;
   }

@@ -159,6 +159,21 @@ TEST_P(CallersData, RequestsRunAsOneBatchAndEachGetsItsOwnRows) {
   }
 }
 
+TEST_P(CallersData, AnyByteButZeroIsTrue) {
+  const Network network{.source = "flags.onnx",
+                        .opset = 13,
+                        .inputs = {{"x", DataType::Bool, {3}}},
+                        .outputs = {{"y", DataType::Float32, {3}}},
+                        .nodes = {{"Cast", "count", {"x"}, {"y"}, {{"to", std::int64_t{1}}}}}};
+  const Engine engine = open_engine(network, options());
+  Tensor flags(DataType::Bool, {3});
+  std::ranges::copy(std::array{std::byte{2}, std::byte{0}, std::byte{255}}, flags.bytes().begin());
+  const std::vector<float> expected{1, 0, 1};
+  EXPECT_EQ(reals(engine.run_network({{"x", flags}}).at("y")), expected);
+  const Bindings request{{{"x", view_of(flags)}}};
+  EXPECT_EQ(reals(engine.run_bindings({&request, 1}, {}).at(0).tensors.at("y")), expected);
+}
+
 TEST_P(CallersData, QueuedRunsKeepTheirOrderOnTheCallersStream) {
   const std::array engines{open_engine(squaring(1), options()), open_engine(squaring(1), options())};
   const std::array tensors{Tensor::from<float>({1, 2}, {2, 3}), Tensor(DataType::Float32, {1, 2})};

@@ -114,7 +114,7 @@ class CudaExecution final : public Execution {
       if (bytes_of(from).empty()) continue;
       if (from.memory == Memory::Gpu) {
         copy(reinterpret_cast<Address>(from.data), from.type, to, whole.type, element_count(from.shape));
-      } else if (from.type == whole.type) {
+      } else if (piece.is_ready_as(whole.type)) {
         workspace_.upload(to, bytes_of(from));
       } else {
         workspace_.upload(to, piece.as(whole.type).bytes());

@@ -45,10 +45,9 @@ DataType result_type(const Term& term, std::span<const Term> earlier, Types inpu
 Tensor choose(const Tensor& condition, const Tensor& chosen, const Tensor& otherwise) {
   Tensor result(chosen.type(), chosen.shape());
   const std::size_t bytes = size_of(result.type());
-  const auto conditions = condition.bytes();
+  const auto conditions = condition.values<bool>();
   for (std::size_t i = 0; i < conditions.size(); ++i)
-    std::copy_n(&(conditions[i] != std::byte{0} ? chosen : otherwise).bytes()[i * bytes], bytes,
-                &result.bytes()[i * bytes]);
+    std::copy_n(&(conditions[i] ? chosen : otherwise).bytes()[i * bytes], bytes, &result.bytes()[i * bytes]);
   return result;
 }
 
