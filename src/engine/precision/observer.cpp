@@ -151,7 +151,7 @@ Ranges ChannelStatistics::ranges() const {
   constexpr double kFewPixels = 1.3e4;
   constexpr double kManyPixels = 4e5;
   constexpr double kMostPull = 0.7;  // Of the way to the widest, in logarithms.
-  constexpr double kMostRoom = 1.5;
+  constexpr double kMostRoom = 1.1;
   constexpr double kDeviations = 2;  // Of a run's peak.
   constexpr double kLeastShare = 1.0 / 128;
   constexpr double kLeastRange = 1e-12;
