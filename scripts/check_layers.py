@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PUBLIC = "include/lobula"
 JSON = "src/cli/json.h"  # Every front end gives the command's JSON.
+HELPERS = ["src/base/text.h", "src/base/cores.h"]  # All in their headers, so they need no library.
 LIBRARY = [f"src/{layer}" for layer in ("base", "graph", "import", "passes", "backend", "vision", "engine")]
 DEVICES = [f"src/backend/{device}" for device in ("reference", "cpu", "cuda")]
 
@@ -17,10 +18,10 @@ ALLOWED = {
     PUBLIC: [],
     **{layer: LIBRARY[:rank] for rank, layer in enumerate(LIBRARY)},
     **{device: [*LIBRARY[:4], "src/backend"] for device in DEVICES},
-    "src/service": [],
+    "src/service": HELPERS,
     "src/cli": [],
     "src/python": [JSON],
-    "src/serve": ["src/service", JSON],
+    "src/serve": ["src/service", *HELPERS, JSON],
     "src/stream": ["src/service", JSON, "src/cli/flags.h"],
     "src/hub": ["src/service"],
     "examples": [],

@@ -9,7 +9,4 @@ namespace lobula {
 /// at load time. After a failure no new call starts, and the first exception is thrown.
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work);
 
-/// The cores in the process's affinity mask.
-int usable_cores();
-
 }  // namespace lobula

@@ -8,15 +8,16 @@
 namespace lobula {
 
 /// Only ASCII letters change.
-inline std::string lower_case(std::string text) {
-  for (char& letter : text)
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower)
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  return text;
+  return lower;
 }
 
 /// `extension` is in lower case, with its dot, and matches any case.
 inline bool has_extension(const std::filesystem::path& path, std::string_view extension) {
-  return lower_case(path.extension()) == extension;
+  return lower_case(path.extension().native()) == extension;
 }
 
 /// Calls `use` with each line of a list, less the space around it. A byte order mark, blank lines and comments do not

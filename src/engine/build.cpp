@@ -60,12 +60,12 @@ void compile_on_device(const Engine& engine, const PlanKey& key, DeviceCache& ca
   if (options.tune) {
     DeviceCache trials;  // Its kernels are those from before the tuning.
     options.record = &trials;
-    engine.compile(key, options);
+    engine.compile(engine.graph_for(key), options);
     for (auto& [gpu, entries] : trials.tuning) cache.tuning[gpu].merge(entries);
     options.tune = false;
   }
   options.record = &cache;
-  engine.compile(key, options);
+  engine.compile(engine.graph_for(key), options);
 }
 
 void compile_for_target(const Engine& engine, const PlanKey& key, const cuda::Target& target, DeviceCache& cache) {

@@ -124,8 +124,7 @@ CompileOptions Engine::compile_options() const {
           .trust_kernels = options_.trust_kernels};
 }
 
-std::shared_ptr<const Plan> Engine::compile(const PlanKey& key, const CompileOptions& options) const {
-  Graph graph = graph_for(key);
+std::shared_ptr<const Plan> Engine::compile(Graph graph, const CompileOptions& options) const {
   return in_context(network_.source, [&] { return device_.backend->compile(std::move(graph), options); });
 }
 
@@ -135,8 +134,7 @@ std::shared_ptr<ExecutionPool> Engine::plan(const PlanKey& key) const {
     Ports ports{key.copies};
     for (const Port& input : graph.inputs()) ports.inputs.push_back({input.value->type, input.value->shape});
     for (const Port& output : graph.outputs()) ports.outputs.push_back({output.value->type, output.value->shape});
-    const auto compile = [&] { return device_.backend->compile(std::move(graph), compile_options()); };
-    return std::make_shared<ExecutionPool>(in_context(network_.source, compile), std::move(ports));
+    return std::make_shared<ExecutionPool>(compile(std::move(graph), compile_options()), std::move(ports));
   });
 }
 

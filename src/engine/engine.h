@@ -51,7 +51,7 @@ class Engine {
   Graph graph_for(const PlanKey& key) const;
   CompileOptions compile_options() const;
   /// A plan that the engine does not keep.
-  std::shared_ptr<const Plan> compile(const PlanKey& key, const CompileOptions& options) const;
+  std::shared_ptr<const Plan> compile(Graph graph, const CompileOptions& options) const;
 
  private:
   const HeadInfo& require_head() const;

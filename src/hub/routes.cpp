@@ -132,7 +132,7 @@ Response all_statistics(const Call& call) {
 Response statistics(const Call& call) { return call.list({{call.id()}, call.period()}); }
 
 bool is_alert_type(const Fields& fields) {
-  const std::string type = service::lower_case(fields.name("statistic_type"));
+  const std::string type = lower_case(fields.name("statistic_type"));
   if (type == "alert" || type == service::topics::kAlerts) return true;
   if (type != "report" && type != "reports" && type != service::topics::kReports)
     reject("statistic_type must be REPORT or ALERT");

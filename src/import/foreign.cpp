@@ -103,7 +103,7 @@ std::string read_head(const std::filesystem::path& path) {
 }
 
 void refuse_foreign_file(const std::filesystem::path& path) {
-  const std::string diagnosis = diagnose(read_head(path), lower_case(path.extension()));
+  const std::string diagnosis = diagnose(read_head(path), lower_case(path.extension().native()));
   if (!diagnosis.empty()) fail<ModelError>("{}: {}", path.string(), diagnosis);
 }
 

@@ -65,8 +65,8 @@ std::vector<fs::path> files_beside(const fs::path& path, std::string_view extens
 /// have.
 fs::path with_extension(fs::path path, std::string_view extension) {
   if (is_file(path.replace_extension(extension))) return path;
-  for (const fs::path& file : files_beside(path, lower_case(std::string(extension))))
-    if (lower_case(file.stem()) == lower_case(path.stem())) return file;
+  for (const fs::path& file : files_beside(path, lower_case(extension)))
+    if (lower_case(file.stem().native()) == lower_case(path.stem().native())) return file;
   return path;
 }
 
@@ -104,7 +104,7 @@ std::vector<fs::path> later_mtcnn_stages(const fs::path& prototxt) {
       {{"det1", "det2", "det3"}, {"pnet", "rnet", "onet"}, {"12net", "24net", "48net"}}};
   std::vector<fs::path> stages;
   for (const auto& [first, second, third] : kNames) {
-    const std::size_t at = lower_case(prototxt.filename()).find(first);
+    const std::size_t at = lower_case(prototxt.filename().native()).find(first);
     if (at == std::string::npos) continue;
     for (const std::string_view name : {second, third}) {
       const fs::path stage = prototxt.parent_path() / prototxt.filename().string().replace(at, first.size(), name);

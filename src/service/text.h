@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace lobula::service {
 
 /// Nothing unless all of the text is one number that the type holds.
@@ -22,7 +24,6 @@ std::optional<Number> parse_number(std::string_view text) {
 /// "true", "on" or "1", and their opposites, in any case.
 std::optional<bool> parse_bool(std::string_view text);
 
-std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);
 /// Empty text has no parts.
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -1,7 +1,5 @@
 #include "service/workers.h"
 
-#include <sched.h>
-
 namespace lobula::service {
 
 Workers::Workers(unsigned threads) {
@@ -31,11 +29,6 @@ void Workers::work() {
     lock.unlock();
     task();
   }
-}
-
-unsigned usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
 }
 
 }  // namespace lobula::service

@@ -34,7 +34,4 @@ class Workers {
   std::vector<std::jthread> threads_;
 };
 
-/// The cores that this process may use.
-unsigned usable_cores();
-
 }  // namespace lobula::service

@@ -12,8 +12,6 @@
 namespace lobula::stream {
 namespace {
 
-using service::lower_case;
-
 constexpr std::string_view kHidden = "***";
 constexpr std::string_view kSpace = " \t\r\n";
 constexpr auto kNone = std::string::npos;

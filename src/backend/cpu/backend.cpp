@@ -8,9 +8,9 @@
 #include "backend/cpu/peaks.h"
 #include "backend/work.h"
 #include "base/arithmetic.h"
+#include "base/cores.h"
 #include "base/fail.h"
 #include "base/limits.h"
-#include "base/parallel.h"
 #include "passes/chains.h"
 #include "passes/lower.h"
 #include "passes/memory.h"
@@ -82,8 +82,6 @@ class CpuExecution final : public Execution {
       fail<InputError>("input {} takes {} {}, not {} {}", index, to_string(input.type), to_string(input.shape),
                        to_string(tensor.type()), to_string(tensor.shape()));
     std::ranges::copy(tensor.bytes(), port(input));
-    if (input.type != DataType::Bool) return;
-    for (std::byte& flag : std::span(port(input), tensor.size())) flag = std::min(flag, std::byte{1});
   }
 
   std::uint64_t stage(std::size_t /*slot*/, std::span<const std::byte> bytes) override {
@@ -192,7 +190,7 @@ std::unique_ptr<Backend> open_backend(int threads, std::string_view instruction_
   for (const Routines* routines : supported_routines())
     if (routines->name == instruction_set)
       return std::make_unique<CpuBackend>(
-          Device{routines, std::make_shared<ThreadPool>(threads > 0 ? threads : usable_cores())});
+          Device{routines, std::make_shared<ThreadPool>(threads > 0 ? threads : static_cast<int>(usable_cores()))});
   fail<DeviceError>("this processor has no instruction set '{}'; its best is {}", instruction_set,
                     instruction_sets().front());
 }

@@ -105,7 +105,7 @@ void find_labels(Network& network, const fs::path& cfg, std::int64_t classes, co
     if (!has_extension(entry.path(), ".names") || !entry.is_regular_file(unlisted)) continue;
     const std::string text = read_file(entry.path(), limits::kLabelFileBytes);
     const std::string name = entry.path().filename();
-    const bool namesake = lower_case(entry.path().stem()) == lower_case(cfg.stem());
+    const bool namesake = lower_case(entry.path().stem().native()) == lower_case(cfg.stem().native());
     if (!is_utf8(text)) {
       passed_over.push_back(name + " is not UTF-8 text, so it gives no labels; save it as UTF-8.");
     } else if (const std::optional<std::string> names = names_in(text, classes)) {

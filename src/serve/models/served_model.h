@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/cores.h"
 #include "lobula/description.h"
 #include "serve/models/request.h"
 #include "serve/models/settings.h"

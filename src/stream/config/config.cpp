@@ -38,7 +38,7 @@ bool is_own_yaml(const Node& root) {
 
 /// For a file whose syntax is wrong, so that read_config() gets to say where.
 bool has_a_telling_line(const std::string& text) {
-  const std::string lines = '\n' + service::lower_case(text);
+  const std::string lines = '\n' + lower_case(text);
   const auto starts = {"\nsources:", "\n[property]", "\n[maskcam]", "\n[primary-gie]", "\nproperty:", "\nprimary-gie:"};
   return std::any_of(starts.begin(), starts.end(),
                      [&](const char* start) { return lines.find(start) != std::string::npos; });
@@ -54,7 +54,7 @@ std::string config::address_of(const Node& node) {
     node.refuse(error.what());
   }
   constexpr std::string_view kScheme = "file://";
-  if (!service::lower_case(address).starts_with(kScheme)) return node.path();
+  if (!lower_case(address).starts_with(kScheme)) return node.path();
   if (address.substr(kScheme.size()).starts_with('/')) return address;
   Node relative = node;  // DeepStream's samples have file://../../streams/a.mp4.
   relative.value = address.substr(kScheme.size());

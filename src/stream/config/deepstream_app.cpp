@@ -284,7 +284,7 @@ class App {
   /// DeepStream writes the file from the current folder, not from its own.
   void read_recording(const Node& sink) {
     RecordSettings& record = settings_.recordings.emplace_back(RecordSettings{sink.require("output-file").text()});
-    const bool is_mkv = service::lower_case(record.file.extension().string()) == ".mkv";
+    const bool is_mkv = lower_case(record.file.extension().string()) == ".mkv";
     if (const Node* container = sink.find("container");
         container != nullptr && (container->integer({1, 2}) == 2) != is_mkv)
       container->decline("the file's extension chooses the container");

@@ -39,7 +39,7 @@ std::string Node::word() const {
 }
 
 bool Node::flag() const {
-  const std::string given = kind == Kind::Scalar ? service::lower_case(word()) : "";
+  const std::string given = kind == Kind::Scalar ? lower_case(word()) : "";
   if (given == "yes" || given == "no") return given == "yes";
   const std::optional<bool> flag = service::parse_bool(given);
   if (!flag) refuse_value("true or false, or 1 or 0");
@@ -60,7 +60,7 @@ int Node::integer(Range range) const {
 }
 
 std::uintmax_t Node::bytes() const {
-  const std::string given = service::lower_case(word());
+  const std::string given = lower_case(word());
   const std::size_t unit_at = std::min(given.find_first_not_of("0123456789. "), given.size());
   const std::optional<double> count = service::parse_number<double>(service::trimmed(given.substr(0, unit_at)));
   const std::map<std::string, double> units{{"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
@@ -82,7 +82,7 @@ std::filesystem::path Node::path() const {
 
 Size Node::size() const {
   if (kind == Kind::List && items.size() == 2) return {items[0].integer(kSide), items[1].integer(kSide)};
-  const std::string given = service::lower_case(value);
+  const std::string given = lower_case(value);
   const std::vector<std::string_view> sides = service::split(given, 'x');
   const auto side = [&](std::size_t index) {
     const int pixels = sides.size() == 2 ? service::parse_number<int>(service::trimmed(sides[index])).value_or(0) : 0;

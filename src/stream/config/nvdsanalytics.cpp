@@ -44,7 +44,7 @@ void read_overcrowding(const Node& group, SourceSettings& source) {
 void read_crossings(const Node& group, SourceSettings& source) {
   LineSettings line{.classes = classes_of(group.find("class-id")), .endless = true};
   group.read("extended", line.endless);
-  if (const Node* mode = group.find("mode"); mode != nullptr && service::lower_case(mode->word()) != "loose")
+  if (const Node* mode = group.find("mode"); mode != nullptr && lower_case(mode->word()) != "loose")
     mode->decline("every crossing towards the arrow's side counts, as with loose");
   for (const auto& [label, numbers] : group.starting_with("line-crossing-")) {
     const std::vector<Point> points = points_of(*numbers);

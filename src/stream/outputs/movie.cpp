@@ -11,7 +11,7 @@ namespace lobula::stream {
 namespace {
 
 bool is_matroska(const std::filesystem::path& file) {
-  const std::string extension = service::lower_case(file.extension().string());
+  const std::string extension = lower_case(file.extension().string());
   if (extension != ".mp4" && extension != ".mkv")
     throw InputError(fmt::format("{} cannot be recorded; end its name in .mp4 or .mkv", file.string()));
   return extension == ".mkv";

@@ -12,7 +12,7 @@ namespace http = service::http;
 
 constexpr std::ptrdiff_t kMostListed = 10'000;
 
-bool is_video(std::string_view name) { return !name.starts_with('.') && service::lower_case(name).ends_with(".mp4"); }
+bool is_video(std::string_view name) { return !name.starts_with('.') && lower_case(name).ends_with(".mp4"); }
 
 std::string html_text(std::string_view text) {
   std::string escaped;

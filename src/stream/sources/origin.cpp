@@ -28,7 +28,7 @@ std::string unescaped(const std::string& text) {
 /// The login goes into properties of its own, so that no message of GStreamer's can quote it.
 void set_location(GstElement* element, const std::string& address) {
   std::string rest = after_scheme(address);
-  const std::string scheme = service::lower_case(address.substr(0, address.size() - rest.size()));
+  const std::string scheme = lower_case(address.substr(0, address.size() - rest.size()));
   const std::size_t slash = rest.find('/');
   const std::size_t colon = rest.find(':');
   std::size_t at = rest.rfind('@', slash);
@@ -98,7 +98,7 @@ void configure_file(GstElement* element, const std::filesystem::path& file) {
 }  // namespace
 
 std::filesystem::path file_of(const std::string& address) {
-  return service::lower_case(address).starts_with("file://") ? unescaped(after_scheme(address)) : address;
+  return lower_case(address).starts_with("file://") ? unescaped(after_scheme(address)) : address;
 }
 
 std::string describe_origin(const SourceSettings& source) {

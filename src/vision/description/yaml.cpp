@@ -27,7 +27,7 @@ constexpr std::string_view kHubPrefix = "hf:";
 /// Keys are the same in any case, and with hyphens for underscores.
 std::string plain(std::string key) {
   std::ranges::replace(key, '-', '_');
-  return lower_case(std::move(key));
+  return lower_case(key);
 }
 
 bool is_description(const fs::path& path) {

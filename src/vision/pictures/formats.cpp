@@ -44,7 +44,7 @@ constexpr std::array kSignatures{
 using Encoder = std::string (*)(const PictureView&);
 
 Encoder encoder_for(std::string_view ending) {
-  const std::string extension = lower_case(std::string(ending));
+  const std::string extension = lower_case(ending);
   if (extension == ".jpg" || extension == ".jpeg") return encode_jpeg;
   if (extension == ".png") return encode_png;
   if (extension == ".webp") return encode_webp;
