@@ -2,6 +2,7 @@
 // any size and batch, so one table serves all of a model's plans.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <set>
 #include <string>
@@ -9,13 +10,16 @@
 
 namespace lobula {
 
-/// The magnitude that stands for 127 in each channel. A single number stands for all the channels.
+/// The largest magnitude in each channel. A single number stands for all the channels.
 using Ranges = std::vector<float>;
 
 struct Int8Layer {
   Ranges input;
   Ranges residual;                 ///< If empty, a residual stays real.
   std::vector<float> input_means;  ///< If known, the bias takes back what rounding the weights adds on average.
+  /// How far below zero any channel reaches. The bytes that this saves make the steps finer.
+  float input_floor = INFINITY;
+  float residual_floor = INFINITY;
 };
 
 struct LayerPrecisions {

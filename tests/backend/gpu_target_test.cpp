@@ -4,6 +4,7 @@
 #include "backend/cuda/runtime/cache.h"
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/schedule.h"
+#include "graph/ops/conv.h"
 #include "import/import.h"
 #include "support/files.h"
 #include "vision/description/describe.h"
@@ -44,6 +45,24 @@ TEST_P(CompilesAhead, EachKindOfYolo11nsKernelsFromPixelsToBoxes) {
     EXPECT_NE(binary.find(kernel.entry), std::string::npos) << kind;
     cuda::require_fit(kernel, binary, target);
   }
+}
+
+TEST_P(CompilesAhead, AnInt8LayerWithZeroPoints) {
+  if (const std::string why = why_no_compiler(GetParam()); !why.empty()) GTEST_SKIP() << why;
+  constexpr std::int64_t kChannels = 32;
+  Graph graph;
+  Value* pictures = graph.add_input("x", {DataType::Int8, {1, kChannels, 20, 20}});
+  Value* weights = graph.add_constant(Tensor(DataType::Int8, {kChannels, kChannels, 3, 3}));
+  Value* ones = graph.add_constant(Tensor::from({kChannels}, std::vector(kChannels, 1.0F)));
+  const ops::Conv conv{.window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+                       .weight_scales = 3,
+                       .output_factors = 3,
+                       .output_offsets = 3,
+                       .pad_values = 3};
+  graph.add_output("y", graph.add(conv, {pictures, weights, ones, ones}));
+  const cuda::Target target = cuda::target_for(GetParam());
+  const auto kernels = cuda::compile_ahead(std::move(graph), target, {.precision = target.fastest_precision()});
+  EXPECT_FALSE(kernels.empty());
 }
 
 TEST(GpuTargets, AKernelThatDoesNotFitIsNamed) {

@@ -31,6 +31,7 @@ struct Layer {
   std::vector<Function> epilogue{Function::Silu};
   Value* residual = nullptr;  ///< For the epilogue's Add.
   std::vector<std::int64_t> split;
+  bool symmetric = false;  ///< Otherwise Int8 pictures have pad values, and Int8 outputs have offsets.
 };
 
 class QuantisedConvolution : public test::GraphTest {
@@ -68,6 +69,9 @@ class QuantisedConvolution : public test::GraphTest {
     if (layer.residual != nullptr && layer.residual->type == kInt8)
       op.residual_scales = append(around(1 / kStepsPerUnit, {layer.filters}));
     if (layer.output == kInt8) op.output_factors = append(around(kStepsPerUnit, {layer.filters}));
+    if (!layer.symmetric && layer.output == kInt8) op.output_offsets = append(around(-50, {layer.filters}));
+    if (!layer.symmetric && int8_weights && layer.window != Window{})
+      op.pad_values = append(graph.add_constant(bytes({x->shape[1]}).cast(kReal)));
     return graph.add_node(op, inputs);
   }
 
@@ -102,6 +106,27 @@ TEST_P(QuantisedConvolution, Lopsided) { check({2, 13, 18, 25}, {35, {{2, 5}, {2
 TEST_P(QuantisedConvolution, Grouped) { check({2, 18, 9, 10}, {21, square(3), 3}); }
 TEST_P(QuantisedConvolution, DepthwiseStrided) { check({1, 80, 21, 18}, {80, square(5, 2), 80}); }
 TEST_P(QuantisedConvolution, Slopes) { check({1, 24, 9, 7}, {.filters = 20, .epilogue = {Function::PRelu}}); }
+
+TEST_P(QuantisedConvolution, Symmetric) {
+  check({2, 40, 13, 31}, {.filters = 48, .window = square(3), .symmetric = true});
+}
+
+TEST_P(QuantisedConvolution, PicturesThatAreAllEdge) {
+  check({conv(input_of(kInt8, {3, 32, 1, 1}), {32, square(3)})[0],
+         conv(input_of(kInt8, {2, 32, 2, 3}), {16, square(5)})[0],
+         conv(input_of(kInt8, {2, 32, 2, 1}), {16, square(3, 2)})[0]});
+}
+
+TEST_P(QuantisedConvolution, EdgesUnderAFusedPool) {
+  Value* sums = conv(input_of(kInt8, {2, 32, 24, 16}), {64, square(3)})[0];
+  check({graph.add(ops::Pool{ops::Pool::Kind::Max, {{2, 2}, {2, 2}}}, {sums})});
+}
+
+TEST_P(QuantisedConvolution, ChainsOfRealLayersWriteInt8) {
+  Value* dense = conv(input({2, 32, 20, 24}), {32, square(3), 1, kReal})[0];
+  Value* depthwise = conv(input({2, 64, 20, 24}), {64, square(3), 64, kReal})[0];
+  check({conv(dense, {48})[0], conv(depthwise, {32})[0]});
+}
 
 TEST_P(QuantisedConvolution, StemsWriteInt8) {
   check({conv(input({2, 3, 67, 131}), {16, square(3, 2)})[0], conv(input({1, 3, 45, 39}), {70, square(7, 2)})[0]});
@@ -155,9 +180,11 @@ TEST_P(QuantisedConvolution, ConcatUpsamplingAndPoolsMoveBytes) {
 }
 
 TEST_P(QuantisedConvolution, MapsConvertOnEitherSide) {
-  Value* x = graph.add(quantising_map(), {input({2, 24, 9, 11}), around(kStepsPerUnit, {24, 1, 1})});
+  const Shape channels{24, 1, 1};
+  Value* x =
+      graph.add(quantising_map(), {input({2, 24, 9, 11}), around(kStepsPerUnit, channels), around(-50, channels)});
   check({conv(x, {.filters = 16, .output = kReal})[0],
-         graph.add(dequantising_map(), {x, around(1 / kStepsPerUnit, {24, 1, 1})})});
+         apply(graph, Function::Mul, {cast(graph, x, kReal), around(1 / kStepsPerUnit, channels)})});
 }
 
 TEST_P(QuantisedConvolution, LayersThatKeepFp32HoldWhatAHalfCannot) {
@@ -178,6 +205,8 @@ TEST(QuantisedConv, RefusesTypesWithoutTheirScales) {
   const auto infer = [](const ops::Conv& conv, const std::vector<ValueType>& inputs) { return conv.infer(inputs)[0]; };
   EXPECT_EQ(infer({.weight_scales = 3}, {pictures, weights, numbers, numbers}).type, kReal);
   EXPECT_THROW(infer({}, {pictures, weights, numbers}), ModelError);
+  EXPECT_THROW(infer({.weight_scales = 3, .output_offsets = 3}, {pictures, weights, numbers, numbers}), ModelError);
+  EXPECT_THROW(infer({.weight_scales = 3, .pad_values = 3}, {pictures, weights, numbers, numbers}), ModelError);
   EXPECT_THROW(infer({}, {pictures, {kReal, weights.shape}, numbers}), ModelError);
   EXPECT_THROW(infer({.weight_scales = 3}, {{kReal, pictures.shape}, weights, numbers, numbers}), ModelError);
   EXPECT_THROW(infer({.weight_scales = 3, .output_factors = 4}, {pictures, weights, numbers, numbers}), ModelError);

@@ -12,7 +12,7 @@ from .harness import RELEASES, lobula
 def test_it_gives_the_same_results(engine: Path) -> None:
     outcome = lobula("run", engine, engine.with_name("photo.png"), "--json", "--device=cpu")
     assert outcome.returncode == 0, outcome.stderr
-    assert ("in int8" in outcome.stderr) == (engine.stem == "int8")
+    assert ("in int8" in outcome.stderr) == engine.stem.startswith("int8")
     found = json.loads(outcome.stdout)["results"]
     expected = json.loads(engine.with_suffix(".json").read_text())
     assert len(found) == len(expected) > 0

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "graph/device_cache.h"
+#include "graph/layer_precisions.h"
 #include "import/engine_file/container.h"
 #include "lobula/lobula.h"
 #include "support/backends.h"
@@ -109,6 +110,20 @@ TEST_F(EngineFile, KeepsEveryFieldOfANetwork) {
   EXPECT_EQ(read.device_cache->kernels, network.device_cache->kernels);
   write_engine_file(folder / "again", read);
   EXPECT_EQ(content(folder / "again"), content(engine));
+}
+
+TEST_F(EngineFile, KeepsInt8FloorsAndRefusesANegativeOne) {
+  const auto write_with = [&](float floor) {
+    Network network = colour_detector();
+    network.layers = std::make_shared<LayerPrecisions>(LayerPrecisions{{{"a", {.input = {1}, .input_floor = floor}}}});
+    write_engine_file(engine, network);
+  };
+  write_with(0.25F);
+  const Int8Layer read = read_engine_file(engine).layers->int8.at("a");
+  EXPECT_EQ(read.input_floor, 0.25F);
+  EXPECT_EQ(read.residual_floor, INFINITY);
+  write_with(-1);
+  expect_refused(content(engine), {"damaged", "floor"});
 }
 
 TEST_F(EngineFile, RunsUnderAnyNameWithoutItsSource) {

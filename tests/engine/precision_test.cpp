@@ -138,6 +138,7 @@ TEST_F(Calibrating, KeepsJustTheSensitiveLayerAndTheEngineFileHoldsTheScales) {
   Picture dim = one_object(2, 0);
   paint(dim, 32, 16, {16, 16}, {200, 0, 0});
   EXPECT_EQ(run_one(loaded, dim), run_one(fresh, dim));
+  EXPECT_EQ(loaded.network().layers->int8.at("first").input_floor, 0) << "no pixel is negative";
 
   const Engine in_fp32 = open_engine(load_network(built, {}), {.device = "cpu", .precision = Precision::Fp32});
   EXPECT_NEAR(run_one(in_fp32, dim).detections.at(0).score, 2 * 200.0F / 255 - 1, 2e-4);

@@ -87,6 +87,11 @@ class Quantise : public testing::Test {
     graph.add_output("scores", conv("last", concat(graph, {left, right}, 1), 5));
   }
 
+  /// SiLU stays above -0.28, and the sum of two above twice that.
+  void add_floors() {
+    for (auto& [name, layer] : layers->int8) layer.input_floor = layer.residual_floor = name == "join" ? 0.56F : 0.28F;
+  }
+
   Graph quantised() const {
     Graph copy = graph.clone();
     optimise(copy, fusions_for(layers.get(), {}));
@@ -109,6 +114,31 @@ class Quantise : public testing::Test {
     return test::run(backend, graph, {picture}, {.precision = precision, .poison_memory = true, .layers = layers})[0];
   }
   Tensor exact() const { return reference::evaluate(graph, {picture})[0]; }
+
+  /// Each runs alone, on the reference's inputs: one tie that rounds the other way would change all that follows it.
+  void expect_each_layer_as_defined(const Backend& backend) const {
+    const Graph whole = quantised();
+    std::map<const Value*, Tensor> known{{whole.inputs()[0].value, picture}};
+    for (const Node* node : whole.nodes()) {
+      Graph alone;
+      Values operands;
+      std::vector<Tensor> inputs;
+      for (const Value* input : node->inputs) {
+        if (!input->constant) inputs.push_back(known.at(input));
+        operands.push_back(input->constant ? alone.add_constant(*input->constant)
+                                           : alone.add_input(std::to_string(inputs.size()), *input));
+      }
+      for (Value* output : alone.add_node(node->op, operands))
+        alone.add_output(std::to_string(alone.outputs().size()), output);
+      const std::vector<Tensor> defined = reference::evaluate(alone, inputs);
+      const std::vector<Tensor> found = test::run(backend, alone, inputs, {});
+      for (std::size_t i = 0; i < defined.size(); ++i) {
+        known[node->outputs[i]] = defined[i];
+        EXPECT_LT(relative_error(found[i].cast(DataType::Float32), defined[i].cast(DataType::Float32)), 0.001)
+            << node->name;
+      }
+    }
+  }
 
   /// Its second layer has weights of about 1e5, and the third brings the values back.
   void add_huge_layer() {
@@ -153,10 +183,47 @@ TEST_F(Quantise, CudaFollowsTheDefinition) {
   add_detector();
   // Halves in the stem move some values by a step, which is then as much noise as any rounding.
   EXPECT_LT(relative_error(run(*cuda::open_backend(), DataType::Float16), exact()), 0.05);
+  add_floors();
+  EXPECT_LT(relative_error(run(*cuda::open_backend(), DataType::Float16), exact()), 0.05);
+  expect_each_layer_as_defined(*cuda::open_backend());
+}
+
+TEST_F(Quantise, FloorsMakeTheStepsFiner) {
+  add_detector();
+  const double symmetric = relative_error(run(*reference::open_backend()), exact());
+  add_floors();
+  const Graph result = quantised();
+  EXPECT_GE(layer(result, "down").op.as<ops::Conv>()->pad_values, 0);
+  EXPECT_LT(layer(result, "join").op.as<ops::Conv>()->pad_values, 0);
+  EXPECT_LT(relative_error(run(*reference::open_backend()), exact()), 0.85 * symmetric);
+  EXPECT_LT(relative_error(run(*cpu::open_backend(1)), exact()), 0.85 * symmetric);
+  expect_each_layer_as_defined(*cpu::open_backend(1));
+}
+
+TEST_F(Quantise, TheZerosOfAResidualAreTakenBackWhereverItIsAdded) {
+  picture = noise({1, 16, 9, 8}, 1);
+  Value* skip = conv("first", graph.add_input("x", {DataType::Float32, picture.shape()}), 16);
+  const auto add_block = [&](const std::string& name, bool adds_first) {
+    Value* activated = conv(name, skip, 16, square(3));
+    Value* sum = apply(graph, Function::Add, {adds_first ? activated->producer->inputs[0] : activated, skip});
+    layers->int8[name].residual = ranges(skip);
+    skip = adds_first ? apply(graph, Function::Relu, {sum}) : sum;
+  };
+  add_block("adds last", false);
+  add_block("adds first", true);
+  add_block("writes reals", false);
+  graph.add_output("y", skip);
+  add_floors();
+  layers->int8["first"].input_floor = INFINITY;
+  layers->int8["adds first"].input_floor = layers->int8["adds first"].residual_floor = 0.56F;
+  for (const char* name : {"adds last", "adds first", "writes reals"})
+    EXPECT_GE(layer(quantised(), name).op.as<ops::Conv>()->residual_scales, 0) << name;
+  EXPECT_LT(relative_error(run(*reference::open_backend()), exact()), 0.03);
 }
 
 TEST_F(Quantise, AnyOneLayerCanStayReal) {
   add_detector();
+  add_floors();
   const Tensor expected = exact();
   for (const auto all = layers->int8; const auto& [name, ranges] : all) {
     layers->int8 = all;

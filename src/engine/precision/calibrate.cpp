@@ -129,7 +129,8 @@ class Calibrator {
         layers_.fp32.insert(node.name);
         layers_.int8.erase(node.name);
       } else if (as_int8 && layer.can_be_int8) {
-        layers_.int8[node.name] = {layer.input.ranges(), layer.residual.ranges(), layer.input.means()};
+        layers_.int8[node.name] = {layer.input.ranges(), layer.residual.ranges(), layer.input.means(),
+                                   layer.input.floor(), layer.residual.floor()};
       }
     }
   }

@@ -15,6 +15,7 @@ namespace {
 struct Summary {
   std::vector<float> peaks;  ///< Infinite where a value was not a number.
   std::vector<float> means;
+  float lowest = 0;  ///< In any of them, and at most 0.
   double pixels = 0;
 };
 
@@ -23,10 +24,12 @@ Summary summarise(const Tensor& tensor) {
   constexpr std::int32_t kMagnitude = 0x7fffffff;
   const std::size_t channels = tensor.shape().back();
   std::vector<std::int32_t> peaks(channels);
+  std::vector<float> lowest(channels);
   std::vector<double> sums(channels);
   for (auto values = tensor.values<float>(); !values.empty(); values = values.subspan(channels)) {
     for (std::size_t c = 0; c < channels; ++c) {
       peaks[c] = std::max(peaks[c], std::bit_cast<std::int32_t>(values[c]) & kMagnitude);
+      lowest[c] = std::min(lowest[c], values[c]);
       sums[c] += values[c];
     }
   }
@@ -34,6 +37,7 @@ Summary summarise(const Tensor& tensor) {
   for (std::size_t c = 0; c < channels; ++c) {
     const auto peak = std::bit_cast<float>(peaks[c]);
     summary.peaks.push_back(std::isnan(peak) ? INFINITY : peak);
+    summary.lowest = std::min(summary.lowest, lowest[c]);
     summary.means.push_back(static_cast<float>(sums[c] / summary.pixels));
   }
   return summary;
@@ -63,7 +67,8 @@ class ObservingExecution final : public Execution {
     inner_->run();
     for (const Probe& probe : probes_) {
       const Summary summary = summarise(inner_->output(probe.output));
-      for (ChannelStatistics* reader : probe.readers) reader->add(summary.peaks, summary.means, summary.pixels);
+      for (ChannelStatistics* reader : probe.readers)
+        reader->add(summary.peaks, summary.means, summary.lowest, summary.pixels);
       if (probe.writer == nullptr) continue;
       for (const float peak : summary.peaks) probe.writer->output_peak = std::max(probe.writer->output_peak, peak);
     }
@@ -127,7 +132,8 @@ class ObservingBackend final : public Backend {
 
 }  // namespace
 
-void ChannelStatistics::add(std::span<const float> peaks, std::span<const float> means, double pixels) {
+void ChannelStatistics::add(std::span<const float> peaks, std::span<const float> means, float lowest, double pixels) {
+  lowest_ = std::min(lowest_, lowest);
   pixels_ += pixels;
   mixed_ |= count_++ > 0 && channels_.size() != peaks.size();
   channels_.resize(std::max(channels_.size(), peaks.size()));
@@ -168,6 +174,12 @@ Ranges ChannelStatistics::ranges() const {
     ranges.push_back(static_cast<float>(seen * std::pow(room, doubt)));
   }
   return ranges;
+}
+
+// An activation's bound is the same for all channels, and is soon reached. Values with no bound get room for more.
+float ChannelStatistics::floor() const {
+  constexpr float kRoom = 1.25F;
+  return std::abs(lowest_) * kRoom;
 }
 
 std::vector<float> ChannelStatistics::means() const {

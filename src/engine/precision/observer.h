@@ -8,13 +8,15 @@ namespace lobula {
 /// What one tensor has held, channel by channel.
 class ChannelStatistics {
  public:
-  /// Takes each channel's largest magnitude and mean in one run.
-  void add(std::span<const float> peaks, std::span<const float> means, double pixels);
+  /// Takes each channel's largest magnitude and mean in one run, and the lowest value of all.
+  void add(std::span<const float> peaks, std::span<const float> means, float lowest, double pixels);
 
   /// The largest magnitude, which is not finite if any value was not.
   float peak() const;
   /// With room for pictures that were not seen. Empty if nothing was, or if the peak is not finite.
   Ranges ranges() const;
+  /// How far below zero any channel may reach, with room too.
+  float floor() const;
   std::vector<float> means() const;
 
  private:
@@ -27,6 +29,7 @@ class ChannelStatistics {
   };
 
   std::vector<Channel> channels_;
+  float lowest_ = 0;
   int count_ = 0;
   double pixels_ = 0;
   bool mixed_ = false;  ///< Layers of different widths share a name.

@@ -25,26 +25,33 @@ void check_types(const Conv& conv, Types inputs) {
   const std::int64_t filters = inputs[1].shape[0];
   const int residual = conv.residual();
   const auto is_int8 = [&](int input) { return input >= 0 && inputs[input].type == DataType::Int8; };
-  const bool depthwise = conv.groups > 1 && conv.groups == inputs[0].shape[1] && conv.groups == filters;
+  const bool depthwise = conv.is_depthwise(inputs[0].shape[1], filters);
   for (int i = 0; i < std::ssize(inputs); ++i) {
     const bool int8 = i == 1 ? is_int8(0) && !depthwise : (i == 0 || i == residual) && is_int8(i);
     require_type(Conv::kName, inputs[i], int8 ? DataType::Int8 : DataType::Float32);
   }
   if (is_int8(1) != (conv.weight_scales >= 0) || is_int8(residual) != (conv.residual_scales >= 0))
     fail<ModelError>("a Conv's weights and residual have scales if they are int8, and not otherwise");
-  for (const int scales : {conv.weight_scales, conv.residual_scales, conv.output_factors}) {
+  if ((conv.output_offsets >= 0 && conv.output_factors < 0) || (conv.pad_values >= 0 && !is_int8(1)))
+    fail<ModelError>("a Conv's offsets need int8 outputs, and its pad values need int8 weights");
+  if (conv.pad_values >= std::ssize(inputs))
+    fail<ModelError>("a Conv's pad values are input {} of {}", conv.pad_values, inputs.size());
+  if (conv.pad_values >= 0) require_shape(Conv::kName, "pad values", inputs[conv.pad_values], {inputs[0].shape[1]});
+  for (const int scales : {conv.weight_scales, conv.residual_scales, conv.output_factors, conv.output_offsets}) {
     if (scales >= std::ssize(inputs)) fail<ModelError>("a Conv's scales are input {} of {}", scales, inputs.size());
     if (scales >= 0) require_shape(Conv::kName, "scales", inputs[scales], {filters});
   }
 }
 
 /// Adds one channel, filtered by its taps, to the sums of one output plane.
-void add_channel(const Window& window, const float* pixels, const Window::Pair& size, const float* taps,
+void add_channel(const Window& window, const float* pixels, const Window::Pair& size, double pad, const float* taps,
                  std::span<double> sums, const Window::Pair& output) {
   const std::int64_t step = window.stride[1];
   for (std::int64_t ky = 0; ky < window.size[0]; ++ky) {
     for (std::int64_t kx = 0; kx < window.size[1]; ++kx) {
       const double weight = taps[ky * window.size[1] + kx];
+      if (pad != 0)
+        for (double& sum : sums) sum += weight * pad;
       const std::int64_t left = kx * window.dilation[1] - window.pad_before[1];
       const std::int64_t first = ceil_div(std::max<std::int64_t>(-left, 0), step);
       const std::int64_t end = std::min(output[1], ceil_div(size[1] - left, step));
@@ -52,7 +59,7 @@ void add_channel(const Window& window, const float* pixels, const Window::Pair& 
         const std::int64_t row = y * window.stride[0] + ky * window.dilation[0] - window.pad_before[0];
         if (row < 0 || row >= size[0]) continue;
         for (std::int64_t x = first; x < end; ++x)
-          sums[y * output[1] + x] += weight * pixels[row * size[1] + left + x * step];
+          sums[y * output[1] + x] += weight * (pixels[row * size[1] + left + x * step] - pad);
       }
     }
   }
@@ -60,6 +67,10 @@ void add_channel(const Window& window, const float* pixels, const Window::Pair& 
 
 double scale_of(Inputs inputs, int scales, std::int64_t filter) {
   return scales < 0 ? 1 : inputs[scales].values<float>()[filter];
+}
+
+double offset_of(Inputs inputs, int offsets, std::int64_t channel) {
+  return offsets < 0 ? 0 : inputs[offsets].values<float>()[channel];
 }
 
 void apply_step(const EpilogueStep& step, Inputs inputs, double residual_scale, std::int64_t plane, std::int64_t filter,
@@ -93,6 +104,23 @@ std::int8_t quantised(double value) {
 int Conv::residual() const {
   const auto step = std::ranges::find(epilogue, Function::Add, &EpilogueStep::function);
   return step != epilogue.end() ? step->operand : -1;
+}
+
+Tensor Conv::padding_sums(const Tensor& weights, const Tensor& scales, const Tensor& pads) const {
+  const Shape& shape = weights.shape();
+  const std::int64_t taps = shape[2] * shape[3];
+  Tensor sums(DataType::Float32, {shape[0], shape[2], shape[3]});
+  const auto bytes = weights.values<std::int8_t>();
+  for (std::int64_t filter = 0; filter < shape[0]; ++filter) {
+    const auto group_pads = pads.values<float>().subspan(filter / (shape[0] / groups) * shape[1]);
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      double sum = 0;
+      for (std::int64_t c = 0; c < shape[1]; ++c)
+        sum += static_cast<double>(group_pads[c]) * bytes[(filter * shape[1] + c) * taps + tap];
+      sums.values<float>()[filter * taps + tap] = static_cast<float>(sum * scales.values<float>()[filter]);
+    }
+  }
+  return sums;
 }
 
 std::vector<ValueType> Conv::infer(Types inputs) const {
@@ -148,9 +176,10 @@ void Conv::evaluate(Inputs inputs, Outputs outputs) const {
       const std::int64_t planes = output.shape()[1];
       for (std::int64_t plane = n * planes; plane < (n + 1) * planes; ++plane, ++filter) {
         std::ranges::fill(sums, 0);
-        const std::int64_t first_channel = n * shape[1] + filter / (filters / groups) * group_channels;
+        const std::int64_t first_channel = filter / (filters / groups) * group_channels;
         for (std::int64_t c = 0; c < group_channels; ++c)
-          add_channel(window, &pixels[(first_channel + c) * shape[2] * shape[3]], {shape[2], shape[3]},
+          add_channel(window, &pixels[(n * shape[1] + first_channel + c) * shape[2] * shape[3]], {shape[2], shape[3]},
+                      offset_of(inputs, pad_values, first_channel + c),
                       &weights[(filter * group_channels + c) * window.size[0] * window.size[1]], sums, size);
         const double weight_scale = scale_of(inputs, weight_scales, filter);
         for (double& sum : sums) sum = sum * weight_scale + bias[filter];
@@ -161,8 +190,9 @@ void Conv::evaluate(Inputs inputs, Outputs outputs) const {
           continue;
         }
         const double factor = scale_of(inputs, output_factors, filter);
+        const double offset = offset_of(inputs, output_offsets, filter);
         std::ranges::transform(sums, &output.values<std::int8_t>()[plane * sums.size()],
-                               [&](double result) { return quantised(result * factor); });
+                               [&](double result) { return quantised(result * factor + offset); });
       }
     }
   }

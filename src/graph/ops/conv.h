@@ -26,7 +26,7 @@ struct EpilogueStep {
 /// whose weights are always Float32. For each filter, in real numbers:
 ///   sum    = (pictures . weights) * weight_scale + bias
 ///   result = the epilogue of the sum, whose Add takes residual * residual_scale
-///   output = result, or for Int8, result * output_factor, rounded with ties to even and saturated to [-128, 127]
+///   output = result, or for Int8, result * output_factor + output_offset, rounded with ties to even and saturated
 struct Conv {
   static constexpr std::string_view kName = "Conv";
   Window window;
@@ -40,13 +40,21 @@ struct Conv {
   int weight_scales = -1;    ///< Given just if the weights are Int8.
   int residual_scales = -1;  ///< Given just if the residual is Int8.
   int output_factors = -1;   ///< If given, all the outputs are Int8.
+  int output_offsets = -1;   ///< Only with output_factors.
+  /// The node input that holds constants [channels] to pad the pictures with, in place of 0. Only with Int8 weights.
+  int pad_values = -1;
   /// Whether weights, pictures and outputs are stored as FP32 even in an FP16 plan, where they would overflow.
   bool keeps_fp32 = false;
   /// Each pixel of the residual serves a square of outputs with this side.
   std::int64_t residual_repeat = 1;
 
+  bool is_depthwise(std::int64_t channels, std::int64_t filters) const {
+    return groups > 1 && groups == channels && groups == filters;
+  }
   /// The node input that holds the residual, or -1.
   int residual() const;
+  /// What each tap adds to its filter's sum when it falls on the padding, as [filters, kh, kw].
+  Tensor padding_sums(const Tensor& weights, const Tensor& scales, const Tensor& pads) const;
 
   std::vector<ValueType> infer(Types inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;

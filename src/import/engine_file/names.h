@@ -15,6 +15,7 @@ constexpr std::string_view kTensor = "tensor";
 constexpr std::string_view kTuning = "tuning";
 constexpr std::string_view kKernels = "kernels";
 constexpr std::string_view kLayers = "layers";
+constexpr std::string_view kFloors = "floors";
 
 /// In the order of Attribute's alternatives.
 constexpr std::array<std::string_view, 6> kAttributeKinds{"int", "float", "text", "ints", "floats", "tensor"};

@@ -28,6 +28,15 @@ LayerPrecisions read_layers(FieldReader& in) {
   return layers;
 }
 
+void read_floors(FieldReader& in, LayerPrecisions* layers) {
+  for (const auto& [name, floors] : in.named([&] { return std::pair{in.number<float>(), in.number<float>()}; })) {
+    const bool sound = floors.first >= 0 && floors.second >= 0 && layers != nullptr && layers->int8.contains(name);
+    if (!sound) fail_damaged("an INT8 floor is out of range, or has no layer");
+    Int8Layer& layer = layers->int8.at(name);
+    std::tie(layer.input_floor, layer.residual_floor) = floors;
+  }
+}
+
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& path) : file_(path), tensors_read_(file_.entries().size()) {}
@@ -35,7 +44,7 @@ class Reader {
   Network read() && {
     std::vector<std::string> networks;
     DeviceCache cache;
-    std::shared_ptr<const LayerPrecisions> layers;
+    std::shared_ptr<LayerPrecisions> layers;
     for (const SectionReader::Entry& entry : file_.entries()) {
       if (entry.kind == kTensor) continue;
       std::string bytes = file_.read(entry);
@@ -52,7 +61,9 @@ class Reader {
         cache.kernels[architecture] = in.dictionary();
         if (const int count = in.number<std::uint16_t>(); count > 0) cache.multiprocessors[architecture] = count;
       } else if (entry.kind == kLayers) {
-        layers = std::make_shared<const LayerPrecisions>(read_layers(in));
+        layers = std::make_shared<LayerPrecisions>(read_layers(in));
+      } else if (entry.kind == kFloors) {
+        read_floors(in, layers.get());
       } else if (entry.required) {
         fail_newer("section", entry.kind);
       }

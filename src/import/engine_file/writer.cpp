@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <deque>
 
 #include "graph/device_cache.h"
@@ -48,16 +49,23 @@ class Writer {
   void add_layers(const LayerPrecisions& layers) {
     const auto& [int8, fp32, from_noise] = layers;
     FieldWriter out;
+    FieldWriter floors;
+    floors.count(int8.size());
     out.list(int8, [&](const auto& layer) {
-      const auto& [input, residual, input_means] = layer.second;
+      const auto& [input, residual, input_means, input_floor, residual_floor] = layer.second;
       out.text(layer.first);
       out.numbers(input);
       out.numbers(residual);
       out.numbers(input_means);
+      floors.text(layer.first);
+      floors.number(input_floor);
+      floors.number(residual_floor);
     });
     out.texts({fp32.begin(), fp32.end()});
     out.count(from_noise ? 1 : 0);
     add(kLayers, true, std::move(out));
+    if (std::ranges::any_of(int8, [](const auto& layer) { return std::isfinite(layer.second.input_floor); }))
+      add(kFloors, false, std::move(floors));
   }
 
   void add_device_cache(const DeviceCache& cache) {

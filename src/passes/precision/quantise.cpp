@@ -1,8 +1,8 @@
-// Scales are symmetric, and each channel of an activation has its own. A layer folds its input's scales into its
-// weights, so parts with different scales can be joined, cut, pooled and repeated as plain bytes.
+// Each channel of an activation has its own scale and zero. A layer folds those of its input into its weights and
+// bias, so parts with different ones can be joined, cut, pooled and repeated as plain bytes.
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <numeric>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -12,13 +12,13 @@
 #include "graph/ops/pool.h"
 #include "graph/ops/views.h"
 #include "passes/precision/conversions.h"
+#include "passes/precision/filters.h"
 #include "passes/precision/layers.h"
 #include "passes/rules/rules.h"
 
 namespace lobula {
 namespace {
 
-constexpr float kSteps = 127;
 constexpr std::int64_t kStemChannels = 4;
 
 using Numbers = std::vector<float>;
@@ -53,92 +53,37 @@ std::vector<Channel> origins(const Node& node) {
   return channels;
 }
 
-/// Rounds the taps that one filter has for one channel, and returns the sum of their errors. Neighbouring pixels are
-/// much alike, so that sum matters more than any one error: the taps nearest to a half go the other way to cancel it.
-float round_taps(std::span<const float> exact, std::span<std::int8_t> rounded) {
-  float error = 0;
-  for (std::size_t i = 0; i < exact.size(); ++i) {
-    rounded[i] = static_cast<std::int8_t>(std::lrint(exact[i]));
-    error += static_cast<float>(rounded[i]) - exact[i];
-  }
-  while (std::abs(error) > 0.501F) {
-    const float sign = std::copysign(1.0F, error);
-    const auto excess = [&](std::size_t i) { return sign * (static_cast<float>(rounded[i]) - exact[i]); };
-    std::size_t worst = 0;
-    for (std::size_t i = 1; i < exact.size(); ++i)
-      if (excess(i) > excess(worst)) worst = i;
-    rounded[worst] = static_cast<std::int8_t>(static_cast<float>(rounded[worst]) - sign);
-    error -= sign;
-  }
-  return error;
-}
-
-/// The weights that give the same sums from pictures that are counted in steps of `scales`.
-Tensor with_scales_folded(const Node& conv, const Numbers& scales) {
-  const Tensor& weights = conv.inputs[1]->constant.value();
-  const Shape& shape = weights.shape();
-  const std::int64_t group_filters = shape[0] / conv.op.as<ops::Conv>()->groups;
-  const std::int64_t taps = shape[2] * shape[3];
-  Tensor folded(DataType::Float32, shape);
-  auto from = weights.values<float>().begin();
-  auto to = folded.values<float>().begin();
-  for (std::int64_t filter = 0; filter < shape[0]; ++filter) {
-    for (const float scale : std::span(scales).subspan(filter / group_filters * shape[1], shape[1])) {
-      to = std::transform(from, from + taps, to, [=](float weight) { return weight * scale; });
-      from += taps;
-    }
-  }
-  return folded;
-}
-
-struct Int8Filters {
-  Tensor weights;
-  Numbers scales;
-  Numbers bias;
-};
-
-Int8Filters quantised_filters(const Node& conv, const Numbers& input_scales, const Numbers& input_means) {
-  Tensor folded = with_scales_folded(conv, input_scales);
-  const Shape& shape = folded.shape();
-  const std::int64_t group_filters = shape[0] / conv.op.as<ops::Conv>()->groups;
-  const std::int64_t taps = shape[2] * shape[3];
-  const std::int64_t depth = shape[1] * taps;
-  const auto bias = conv.inputs[2]->constant.value().values<float>();
-  Int8Filters filters{Tensor(DataType::Int8, shape), {}, {bias.begin(), bias.end()}};
-  for (std::int64_t filter = 0; filter < shape[0]; ++filter) {
-    const auto exact = folded.values<float>().subspan(filter * depth, depth);
-    const auto rounded = filters.weights.values<std::int8_t>().subspan(filter * depth, depth);
-    if (!std::ranges::all_of(exact, [](float weight) { return std::isfinite(weight); }))
-      fail<ModelError>("node '{}' has a weight that is not a finite number, so it cannot be quantised", conv.name);
-    const float peak = std::abs(std::ranges::max(exact, {}, [](float weight) { return std::abs(weight); }));
-    const float scale = filters.scales.emplace_back(std::max(peak / kSteps, std::numeric_limits<float>::min()));
-    for (float& weight : exact) weight = std::clamp(weight / scale, -kSteps, kSteps);
-    for (std::int64_t c = 0; c < shape[1]; ++c) {
-      const float error = round_taps(exact.subspan(c * taps, taps), rounded.subspan(c * taps, taps));
-      const std::int64_t channel = filter / group_filters * shape[1] + c;
-      if (input_means.size() == input_scales.size())
-        filters.bias[filter] -= error * scale * input_means[channel] / input_scales[channel];
-    }
-  }
-  return filters;
-}
-
 Numbers reciprocals(Numbers numbers) {
   for (float& number : numbers) number = 1 / number;
   return numbers;
 }
 
+bool all_zero(const Numbers& numbers) {
+  return std::ranges::all_of(numbers, [](float number) { return number == 0; });
+}
+
+std::int64_t widest_pad(const ops::Window& window) {
+  return std::max(std::ranges::max(window.pad_before), std::ranges::max(window.pad_after));
+}
+
+/// What a channel's bytes must cover. An infinite floor asks for a zero of 0.
+struct Extent {
+  float range = 0;
+  float floor = 0;
+};
+
 /// What a value's readers ask for.
 struct Need {
   bool real = false;
-  Ranges ranges;  ///< For each channel, the widest that a reader of Int8 wants. Empty if there is no such reader.
+  /// For each channel, the widest that a reader of Int8 wants. Empty with no such reader.
+  std::vector<Extent> extents;
 };
 
 /// A value in the new graph, in either form or both.
 struct Forms {
   Value* real = nullptr;
   Value* int8 = nullptr;
-  Numbers scales;
+  Int8Coding coding;
 };
 
 class Quantisation {
@@ -175,38 +120,59 @@ class Quantisation {
     return ranges.empty() ? nullptr : &ranges;
   }
 
-  void widen(const Channel& channel, float range) {
-    Ranges& ranges = needs_[channel.value].ranges;
-    ranges.resize(channel.value->shape[1]);
-    ranges[channel.number] = std::max(ranges[channel.number], range);
+  bool writes_int8(const Node& conv) {
+    return !conv.op.as<ops::Conv>()->keeps_fp32 &&
+           std::ranges::none_of(conv.outputs, [&](const Value* part) { return needs_[part].real; });
+  }
+
+  /// For an input that ranges_for() has. Infinite where the layer cannot take a zero back for next to nothing.
+  float floor_for(const Node& node, int input) {
+    const ops::Conv& conv = *node.op.as<ops::Conv>();
+    // A GPU keeps a bias for each way in which a window can overlap the padding.
+    if (input == 0) return is_depthwise(node) || widest_pad(conv.window) > 1 ? INFINITY : int8_layer(node)->input_floor;
+    const bool folds =
+        conv.epilogue.front().operand == input || (conv.epilogue.back().operand == input && writes_int8(node));
+    return folds ? int8_layer(node)->residual_floor : INFINITY;
+  }
+
+  void widen(const Channel& channel, const Extent& wanted) {
+    std::vector<Extent>& extents = needs_[channel.value].extents;
+    extents.resize(channel.value->shape[1]);
+    Extent& extent = extents[channel.number];
+    extent = {std::max(extent.range, wanted.range), std::max(extent.floor, wanted.floor)};
   }
 
   /// Whether the node is to work on bytes. If its result is needed as reals too, that is quantised instead.
   bool moves_bytes(const Node& node) {
     const Need& need = needs_[node.outputs[0]];
-    return !need.real && !need.ranges.empty() && moves_channels(node);
+    return !need.real && !need.extents.empty() && moves_channels(node);
   }
 
   void pass_needs_back(const Node& node) {
     if (moves_bytes(node)) {
-      auto range = needs_[node.outputs[0]].ranges.begin();
-      for (const Channel& origin : origins(node)) widen(origin, *range++);
+      auto extent = needs_[node.outputs[0]].extents.begin();
+      for (const Channel& origin : origins(node)) widen(origin, *extent++);
       return;
     }
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Ranges* ranges = ranges_for(node, i);
       if (ranges == nullptr) needs_[node.inputs[i]].real = true;
       for (std::int64_t c = 0; ranges != nullptr && c < node.inputs[i]->shape[1]; ++c)
-        widen({node.inputs[i], c}, (*ranges)[ranges->size() == 1 ? 0 : c]);
+        widen({node.inputs[i], c}, {(*ranges)[ranges->size() == 1 ? 0 : c], floor_for(node, i)});
     }
   }
 
   /// A channel that nothing reads gets any scale.
-  Numbers wanted_scales(const Value* value) {
-    Numbers scales = needs_[value].ranges;
-    scales.resize(value->shape[1]);
-    for (float& scale : scales) scale = scale > 0 ? scale / kSteps : 1;
-    return scales;
+  Int8Coding wanted_coding(const Value* value) {
+    std::vector<Extent> extents = needs_[value].extents;
+    extents.resize(value->shape[1]);
+    Int8Coding coding;
+    for (const auto& [range, floor] : extents) {
+      const float below = std::min(floor, range);
+      const float scale = coding.scales.emplace_back(range > 0 ? std::midpoint(range, below) / kInt8Steps : 1);
+      coding.zeros.push_back(std::round((below - range) / 2 / scale));
+    }
+    return coding;
   }
 
   /// Null for a value that is only kept as Int8.
@@ -219,15 +185,21 @@ class Quantisation {
   const Forms& with_int8(const Value* original) {
     Forms& forms = forms_[original];
     if (forms.int8 != nullptr) return forms;
-    forms.scales = wanted_scales(original);
+    forms.coding = wanted_coding(original);
     Shape shape(original->rank() - 1, 1);
     shape[0] = original->shape[1];
-    Value* factors = graph_.add_constant(Tensor::from(shape, reciprocals(forms.scales)));
-    forms.int8 = graph_.add(quantising_map(), {real(original), factors});
+    Value* factors = graph_.add_constant(Tensor::from(shape, reciprocals(forms.coding.scales)));
+    Value* offsets = graph_.add_constant(Tensor::from(shape, forms.coding.zeros));
+    forms.int8 = graph_.add(quantising_map(), {real(original), factors, offsets});
     return forms;
   }
 
   Value* constant(const Numbers& numbers) { return graph_.add_constant(Tensor::from({std::ssize(numbers)}, numbers)); }
+
+  int append(Values& inputs, const Numbers& numbers) {
+    inputs.push_back(constant(numbers));
+    return static_cast<int>(inputs.size()) - 1;
+  }
 
   void add(const Node& node) {
     graph_.name_new_nodes(node.name);
@@ -242,43 +214,60 @@ class Quantisation {
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = with_int8(node.inputs[i]).int8;
     Forms& moved = forms_[node.outputs[0]];
     moved.int8 = graph_.add(node.op, inputs);
-    for (const Channel& origin : origins(node)) moved.scales.push_back(forms_[origin.value].scales[origin.number]);
+    for (const Channel& origin : origins(node)) {
+      const Int8Coding& coding = forms_[origin.value].coding;
+      moved.coding.scales.push_back(coding.scales[origin.number]);
+      moved.coding.zeros.push_back(coding.zeros[origin.number]);
+    }
   }
 
   /// `inputs` are the real ones. A depthwise layer and a residual take those if they exist: Int8 would save nothing.
   void add_conv(const Node& node, Values inputs) {
     ops::Conv conv = *node.op.as<ops::Conv>();
-    const auto append = [&](const Numbers& numbers) {
-      inputs.push_back(constant(numbers));
-      return static_cast<int>(inputs.size()) - 1;
-    };
     if (const Int8Layer* layer = int8_layer(node); layer != nullptr && !is_depthwise(node)) {
       const Forms& pictures = with_int8(node.inputs[0]);
-      const Int8Filters filters = quantised_filters(node, pictures.scales, layer->input_means);
+      const Int8Filters filters = quantised_filters(node, pictures.coding, layer->input_means);
       inputs[0] = pictures.int8;
       inputs[1] = graph_.add_constant(filters.weights);
       inputs[2] = constant(filters.bias);
-      conv.weight_scales = append(filters.scales);
+      conv.weight_scales = append(inputs, filters.scales);
+      if (widest_pad(conv.window) > 0 && !all_zero(pictures.coding.zeros))
+        conv.pad_values = append(inputs, pictures.coding.zeros);
     } else if (inputs[0] == nullptr) {
       inputs[0] = forms_[node.inputs[0]].int8;
-      inputs[1] = graph_.add_constant(with_scales_folded(node, forms_[node.inputs[0]].scales));
-    }
-    if (const int residual = conv.residual(); residual >= 0 && inputs[residual] == nullptr) {
-      inputs[residual] = forms_[node.inputs[residual]].int8;
-      conv.residual_scales = append(forms_[node.inputs[residual]].scales);
+      inputs[1] = graph_.add_constant(with_scales_folded(node, forms_[node.inputs[0]].coding.scales));
     }
 
-    const bool writes_int8 =
-        !conv.keeps_fp32 && std::ranges::none_of(node.outputs, [&](const Value* part) { return needs_[part].real; });
-    if (writes_int8) {
-      Numbers scales;
-      for (const Value* part : node.outputs)
-        std::ranges::copy(forms_[part].scales = wanted_scales(part), std::back_inserter(scales));
-      conv.output_factors = append(reciprocals(scales));
+    const bool as_int8 = writes_int8(node);
+    Int8Coding output;
+    for (std::size_t i = 0; as_int8 && i < node.outputs.size(); ++i) {
+      const Int8Coding& part = forms_[node.outputs[i]].coding = wanted_coding(node.outputs[i]);
+      std::ranges::copy(part.scales, std::back_inserter(output.scales));
+      std::ranges::copy(part.zeros, std::back_inserter(output.zeros));
     }
+    if (const int residual = conv.residual(); residual >= 0 && inputs[residual] == nullptr)
+      read_int8_residual(forms_[node.inputs[residual]], conv, inputs, output);
+    if (as_int8) conv.output_factors = append(inputs, reciprocals(output.scales));
+    if (!all_zero(output.zeros)) conv.output_offsets = append(inputs, output.zeros);
+
     const Values outputs = graph_.add_node(conv, inputs);
     for (std::size_t i = 0; i < outputs.size(); ++i)
-      (writes_int8 ? forms_[node.outputs[i]].int8 : forms_[node.outputs[i]].real) = outputs[i];
+      (as_int8 ? forms_[node.outputs[i]].int8 : forms_[node.outputs[i]].real) = outputs[i];
+  }
+
+  /// What its zeros add comes off the bias if it is added first, and otherwise off the output's zeros.
+  void read_int8_residual(const Forms& residual, ops::Conv& conv, Values& inputs, Int8Coding& output) {
+    const auto& [scales, zeros] = residual.coding;
+    inputs[conv.residual()] = residual.int8;
+    conv.residual_scales = append(inputs, scales);
+    if (conv.epilogue.front().operand != conv.residual()) {
+      for (std::size_t c = 0; c < output.zeros.size(); ++c) output.zeros[c] -= zeros[c] * scales[c] / output.scales[c];
+      return;
+    }
+    const auto old_bias = inputs[2]->constant.value().values<float>();
+    Numbers bias(old_bias.begin(), old_bias.end());
+    for (std::size_t c = 0; c < bias.size(); ++c) bias[c] -= zeros[c] * scales[c];
+    inputs[2] = constant(bias);
   }
 
   const LayerPrecisions& layers_;
@@ -296,8 +285,7 @@ Fusions fusions_for(const LayerPrecisions* layers, Fusions fusions) {
 }
 
 bool is_depthwise(const Node& conv) {
-  const std::int64_t groups = conv.op.as<ops::Conv>()->groups;
-  return groups > 1 && groups == conv.inputs[0]->shape[1] && groups == conv.inputs[1]->shape[0];
+  return conv.op.as<ops::Conv>()->is_depthwise(conv.inputs[0]->shape[1], conv.inputs[1]->shape[0]);
 }
 
 bool can_read_int8(const Node& node) {

@@ -1,6 +1,7 @@
 #include "passes/precision/simulate.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
 #include "graph/build.h"
@@ -99,6 +100,11 @@ class Simulation {
     if (quantised.weight_scales >= 0)
       inputs[1] = graph_.add_constant(
           scaled_filters(inputs[1]->constant.value(), operands[quantised.weight_scales]->constant.value()));
+    if (quantised.pad_values >= 0) {  // Shifted pictures are padded with zeros.
+      inputs[0] = apply(graph_, Function::Sub,
+                        {inputs[0], reshape(graph_, operands[quantised.pad_values], {inputs[0]->shape[1], 1, 1})});
+      inputs[2] = graph_.add_constant(bias_for_shifted_pictures(node));
+    }
     for (ops::EpilogueStep& step : conv.epilogue) {
       if (step.operand < 0) continue;
       Value* operand = operands[step.operand];
@@ -116,12 +122,28 @@ class Simulation {
       if (quantised.output_factors >= 0) {
         ops::Map map = quantising_map();
         map.terms.back() = saturation(map.terms.back().operands[0]);
-        part = graph_.add(map, {part, slice(graph_, per_filter(quantised.output_factors), 0, first, output->shape[1])});
+        const auto share = [&](int input) { return slice(graph_, per_filter(input), 0, first, output->shape[1]); };
+        Value* offsets = quantised.output_offsets >= 0 ? share(quantised.output_offsets)
+                                                       : graph_.add_constant(Tensor(DataType::Float32, {}));
+        part = graph_.add(map, {part, share(quantised.output_factors), offsets});
       }
       parts.push_back(part);
       first += output->shape[1];
     }
     return parts;
+  }
+
+  static Tensor bias_for_shifted_pictures(const Node& node) {
+    const ops::Conv& conv = *node.op.as<ops::Conv>();
+    const auto constant = [&](int input) -> const Tensor& { return node.inputs[input]->constant.value(); };
+    const Tensor sums = conv.padding_sums(constant(1), constant(conv.weight_scales), constant(conv.pad_values));
+    Tensor bias(DataType::Float32, constant(2).shape());
+    const std::size_t taps = sums.size() / bias.size();
+    for (std::size_t filter = 0; filter < bias.size(); ++filter) {
+      const auto own = sums.values<float>().subspan(filter * taps, taps);
+      bias.values<float>()[filter] = std::accumulate(own.begin(), own.end(), constant(2).values<float>()[filter]);
+    }
+    return bias;
   }
 
   static Tensor scaled_filters(const Tensor& weights, const Tensor& scales) {

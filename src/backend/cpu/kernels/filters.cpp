@@ -46,8 +46,7 @@ Index Filters::first_column(Index panel) const {
 }
 
 bool is_depthwise(const Step& conv) {
-  const Index groups = conv.op.as<ops::Conv>()->groups;
-  return groups > 1 && groups == conv.inputs[0].shape[1] && groups == conv.outputs[0].shape[1];
+  return conv.op.as<ops::Conv>()->is_depthwise(conv.inputs[0].shape[1], conv.outputs[0].shape[1]);
 }
 
 ChannelWindow pack_depthwise(const Step& step, Preparation& preparation) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "passes/precision/layers.h"
 
@@ -23,16 +24,49 @@ std::string destination_expression(const Step& step) {
   return text;
 }
 
+std::int64_t bias_pitch(std::int64_t filters) { return round_up(filters, 4) + kWidestTile; }
+
 /// One number for each filter, then zeros to the end of any tile. Null for no view.
 Argument padded(const Program& program, const View* view) {
   if (view == nullptr) return {};
   return [&program, view = *view] {
-    constexpr std::int64_t kWidestTile = 256;
     const Tensor numbers = program.constant(view);
     Tensor result(DataType::Float32, {view.shape[0] + kWidestTile});
     std::ranges::copy(numbers.bytes(), result.bytes().begin());
     return result;
   };
+}
+
+/// [edges, bias_pitch()]
+Tensor edge_biases(const Program& program, const Step& step) {
+  const auto& conv = *step.op.as<ops::Conv>();
+  const auto constant = [&](int input) { return program.constant(step.inputs[input]); };
+  const Edges edges(step);
+  const std::int64_t taps = conv.window.size[0] * conv.window.size[1];
+  const auto on_padding = [&](int axis, std::int64_t edge, std::int64_t tap) {
+    const std::int64_t before = edges.before.at(axis);
+    const std::int64_t output = edge <= before ? edge - 1 : edges.outputs.at(axis) - (edge - before);
+    const std::int64_t place =
+        output * conv.window.stride.at(axis) + tap * conv.window.dilation.at(axis) - conv.window.pad_before.at(axis);
+    return edge > 0 && (place < 0 || place >= step.inputs[0].shape[2 + axis]);
+  };
+
+  const Tensor bias = constant(2);
+  const std::int64_t filters = bias.shape()[0];
+  const Tensor sums = conv.padding_sums(constant(1), constant(conv.weight_scales), constant(conv.pad_values));
+  Tensor biases(DataType::Float32, {edges.count(), bias_pitch(filters)});
+  for (std::int64_t edge = 0; edge < edges.count(); ++edge) {
+    const auto own = biases.values<float>().subspan(edge * bias_pitch(filters));
+    std::ranges::copy(bias.values<float>(), own.begin());
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      if (!on_padding(0, edge / edges.along(1), tap / conv.window.size[1]) &&
+          !on_padding(1, edge % edges.along(1), tap % conv.window.size[1]))
+        continue;
+      for (std::int64_t filter = 0; filter < filters; ++filter)
+        own[filter] += sums.values<float>()[filter * taps + tap];
+    }
+  }
+  return biases;
 }
 
 std::string residual_type(const View& residual, const ConvShape& shape) {
@@ -70,6 +104,20 @@ ConvShape::ConvShape(const Step& step, const ops::Window& sliding)
   for (const View& output : step.outputs) filters += output.shape[1];
 }
 
+Edges::Edges(const Step& conv) {
+  const auto& op = *conv.op.as<ops::Conv>();
+  if (op.pad_values < 0) return;
+  for (const int axis : {0, 1}) {
+    const std::int64_t size = conv.inputs[0].shape[2 + axis];
+    const std::int64_t stride = op.window.stride.at(axis);
+    const std::int64_t pad = op.window.pad_before.at(axis);
+    const std::int64_t count = outputs.at(axis) = op.window.output_size(axis, size);  // Before any pool that is fused.
+    const std::int64_t overhang = ConvShape(conv, op.window).span(axis, count) - pad - size;
+    before.at(axis) = std::min(ceil_div(pad, stride), count);
+    after.at(axis) = std::min(ceil_div(std::max<std::int64_t>(overhang, 0), stride), count - before.at(axis));
+  }
+}
+
 Source window_source(const Step& step, const ConvShape& shape) {
   const ops::Window& window = shape.window;
   return Source()
@@ -84,8 +132,13 @@ Source window_source(const Step& step, const ConvShape& shape) {
 
 Source conv_source(const Step& step, const ConvShape& shape) {
   const View* residual = operand_of(step, Function::Add);
+  const auto& conv = *step.op.as<ops::Conv>();
+  const Edges edges(step);
   return window_source(step, shape)
-      .constants({{"GROUPS", step.op.as<ops::Conv>()->groups}, {"OUTPUTS", step.outputs.size()}})
+      .constants({{"GROUPS", conv.groups}, {"OUTPUTS", step.outputs.size()}})
+      .constants({{"TOP", edges.before[0]}, {"BOTTOM", edges.after[0]}})
+      .constants({{"LEFT", edges.before[1]}, {"RIGHT", edges.after[1]}})
+      .constants({{"BIAS_PITCH", bias_pitch(shape.filters)}, {"HAS_OUTPUT_OFFSETS", conv.output_offsets >= 0}})
       .constants({{"HAS_RESIDUAL", residual != nullptr}, {"HAS_SLOPES", operand_of(step, Function::PRelu) != nullptr}})
       .alias("In", type_name(step.inputs[0].type))
       .alias("Out", type_name(step.outputs[0].type))
@@ -100,9 +153,11 @@ Source conv_source(const Step& step, const ConvShape& shape) {
 std::vector<Argument> conv_arguments(const Job& job, Argument input, Packer weights) {
   const auto& conv = *job.step.op.as<ops::Conv>();
   const View* residual = operand_of(job.step, Function::Add);
-  std::vector<Argument> arguments{std::move(input), std::move(weights), padded(job.program, &job.step.inputs[2]),
+  Argument bias = padded(job.program, &job.step.inputs[2]);
+  if (conv.pad_values >= 0) bias = [&program = job.program, step = job.step] { return edge_biases(program, step); };
+  std::vector<Argument> arguments{std::move(input), std::move(weights), std::move(bias),
                                   padded(job.program, operand_of(job.step, Function::PRelu))};
-  for (const int scales : {conv.weight_scales, conv.residual_scales, conv.output_factors})
+  for (const int scales : {conv.weight_scales, conv.residual_scales, conv.output_factors, conv.output_offsets})
     arguments.push_back(padded(job.program, scales >= 0 ? &job.step.inputs[scales] : nullptr));
   arguments.push_back(residual != nullptr ? *residual : Argument{});
   arguments.insert(arguments.end(), job.step.outputs.begin(), job.step.outputs.end());

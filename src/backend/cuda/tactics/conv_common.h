@@ -7,6 +7,8 @@
 
 namespace lobula::cuda {
 
+constexpr std::int64_t kWidestTile = 256;  ///< In filters.
+
 struct ConvShape {
   /// Of a Conv or Pool step.
   ConvShape(const Step& step, const ops::Window& sliding);
@@ -26,6 +28,19 @@ struct ConvShape {
   std::int64_t filters = 0;  ///< Of all outputs together.
   std::int64_t output_height;
   std::int64_t output_width;
+};
+
+/// The outputs whose windows reach into padding that is not zeros, and so need a bias of their own. Along each axis,
+/// edge 0 is the inside; then come the first outputs, and then the last, counted from the end.
+struct Edges {
+  explicit Edges(const Step& conv);
+
+  std::int64_t along(int axis) const { return 1 + before.at(axis) + after.at(axis); }
+  std::int64_t count() const { return along(0) * along(1); }
+
+  ops::Window::Pair outputs{};
+  ops::Window::Pair before{};
+  ops::Window::Pair after{};
 };
 
 /// The sizes and window that kernels/conv/epilogue.cuh lists, with Input and CHANNEL_STRIDE.

@@ -64,7 +64,7 @@ void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics) {
   const auto* conv = job.step.op.as<ops::Conv>();
   if (conv == nullptr) return;
   const ConvShape shape(job.step, conv->window);
-  if (conv->groups == 1 || conv->groups != shape.channels || conv->groups != shape.filters) return;
+  if (!conv->is_depthwise(shape.channels, shape.filters)) return;
   for (const auto& [height, width] : {std::pair{1, 1}, {1, 2}, {2, 2}, {4, 2}, {2, 4}, {4, 4}}) {
     const std::int64_t patch = shape.span(0, height) * shape.span(1, width);
     if (patch > (height * width == 1 ? 1024 : 64)) continue;  // The patch lives in registers.

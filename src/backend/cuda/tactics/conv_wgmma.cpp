@@ -63,7 +63,7 @@ std::optional<wgmma::Problem> problem_of(const Step& step) {
                          .filters = last.inputs[1].shape[0],
                          .output_bytes = bytes_of(last.outputs[0]),
                          .residual_bytes = residual != nullptr ? bytes_of(*residual) : 0};
-  const bool depthwise = conv.groups == problem.shape.channels && conv.groups == problem.shape.filters;
+  const bool depthwise = conv.is_depthwise(problem.shape.channels, problem.shape.filters);
   if (problem.diagonal && (!depthwise || problem.links == 0)) return std::nullopt;
   if (problem.pooled && (problem.links > 0 || residual != nullptr || !halves_the_picture(step.links.back())))
     return std::nullopt;
@@ -71,6 +71,7 @@ std::optional<wgmma::Problem> problem_of(const Step& step) {
   problem.number_kinds +=
       (operand_of(last, ops::Function::PRelu) != nullptr ? 1 : 0) +
       std::ranges::count(std::array{problem.element_bytes, problem.output_bytes, problem.residual_bytes}, 1);
+  problem.number_kinds += (last.op.as<ops::Conv>()->output_offsets >= 0 ? 1 : 0) + Edges(first).count() - 1;
   using enum ops::Function;
   for (const ops::EpilogueStep& next : conv.epilogue)
     problem.uses_special_functions |= next.function == Silu || next.function == Mish || next.function == Sigmoid;

@@ -6,7 +6,6 @@ namespace lobula::cuda::wgmma {
 namespace {
 
 constexpr std::size_t kKeptTilings = 64;
-constexpr std::int64_t kWidestTile = 256;
 constexpr std::int64_t kMostLiveRegisters = 180;
 constexpr std::int64_t kReservedSharedBytes = 1024;  // For each block, by the driver.
 

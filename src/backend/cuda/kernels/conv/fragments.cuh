@@ -12,6 +12,7 @@ struct Fragment {
   static constexpr int WHOLE_BLOCKS = COLUMNS / (4 * RUN), BLOCKS = ceil_div(COLUMNS, 4 * RUN);
 
   u32 pixels[2];
+  int edge_starts[2];  // Set only where there are several EDGES.
   Vector<Addend, RUN> residuals[WHOLE_BLOCKS + 1][2];
   Vector<Addend, 4> tail_residuals[2];
 
@@ -51,14 +52,10 @@ struct Fragment {
     if (block == WHOLE_BLOCKS) store_runs<BIASED, POOLED>(operands, filter, sums + block * 2 * RUN, tail_residuals);
   }
 
-  // Floats began with their bias, and integers with zero.
+  // For sums that began with their bias.
   INLINE void store(const ConvOperands& operands, int first_filter, const float (&sums)[COLUMNS / 2]) const {
 #pragma unroll
     for (int block = 0; block < BLOCKS; ++block) store_block<true>(operands, first_filter, sums, block);
-  }
-  INLINE void store(const ConvOperands& operands, int first_filter, const int (&sums)[COLUMNS / 2]) const {
-#pragma unroll
-    for (int block = 0; block < BLOCKS; ++block) store_block<false>(operands, first_filter, sums, block);
   }
 
  private:
@@ -71,7 +68,7 @@ struct Fragment {
       Sum products[LENGTH];
 #pragma unroll
       for (int i = 0; i < LENGTH; ++i) runs[row][i] = products[i] = sums[i / 2 * 4 + row * 2 + i % 2];
-      if (!BIASED) add_bias(operands, filter, products, runs[row]);
+      if (!BIASED) add_bias(operands, EDGES > 1 ? edge_starts[row] : 0, filter, products, runs[row]);
       finish_run(operands, filter, runs[row], addends[row]);
     }
 #pragma unroll

@@ -92,7 +92,7 @@ class Finisher {
   }
 
   INLINE void load_operands(int i) {
-    load_constants(biases_[i], operands_.bias + filter(i));
+    load_constants(biases_[i], operands_.bias + edge_of(pixel(i)) * BIAS_PITCH + filter(i));
     if (SCALED) load_constants(scales_[i], operands_.weight_scales + filter(i));
     residuals_[i] = load_residual<RUN>(operands_, pixel(i), filter(i));
   }

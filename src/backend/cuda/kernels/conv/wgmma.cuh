@@ -56,6 +56,10 @@ INLINE void produce_weights(const Shared& shared, const char* weights, ConvOpera
   for_numbers(operands, [&](const float* floats, int kind) {
     copy_bytes(shared.base + Shared::FLOATS + kind * NUMBERS * 4, floats + first_filter(), NUMBERS * 4, done);
   });
+#pragma unroll 1
+  for (int edge = 1; edge < EDGES; ++edge)
+    copy_bytes(shared.base + Shared::FLOATS + (NUMBER_KINDS - 1 + edge) * NUMBERS * 4,
+               operands.bias + edge * BIAS_PITCH + first_filter(), NUMBERS * 4, done);
   if (RESIDENT) return;
 
   // The blocks that have these filters share the work of bringing the rest of them into the cache.
@@ -142,15 +146,18 @@ INLINE void consume(const Shared& shared, ConvOperands operands) {
   if (RESIDENT) shared.weights().await(0);
   if (HAS_RESIDUAL) await_inputs();
 
-  const auto own_pixel = [&](u32 round, int i) {
+  const auto own_pixel = [&](u32 round, int i, bool pooled) {
     return pixel_of(place_of(round),
-                    first_row + i / 2 * 64 + threadIdx.x / 32 % 4 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4);
+                    first_row + i / 2 * 64 + threadIdx.x / 32 % 4 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4, pooled);
   };
   constexpr int STRIDE = ALTERNATE ? TEAMS : 1;
   for (u32 round = ALTERNATE ? team : 0; has_round(round); round += STRIDE) {
     Stores<MI, BN> stores;
 #pragma unroll
-    for (int i = 0; i < 2 * MI; ++i) stores.parts[i / 2].pixels[i % 2] = own_pixel(round, i);
+    for (int i = 0; i < 2 * MI; ++i) {
+      stores.parts[i / 2].pixels[i % 2] = own_pixel(round, i, POOLED);
+      stores.parts[i / 2].edge_starts[i % 2] = edge_of(own_pixel(round, i, false)) * NUMBERS;
+    }
     if (LINKS == 0) stores.prepare(operands, first_filter());
     Number sums[MI][BN / 2];
     sum_tile(shared, sums, team, first_row, round);

@@ -38,7 +38,8 @@ constexpr int BOX_ROOM = round_up(BOX_CELLS * PIXEL_BYTES, 1024);
 constexpr int BOX_PIXELS = LOAD == FLAT && OUTPUT_PIXELS < BM ? OUTPUT_PIXELS : BOX_CELLS;
 constexpr int WEIGHT_COLUMNS = DIAGONAL ? 16 : BN, STEP_BYTES = TAPS * WEIGHT_COLUMNS * PIXEL_BYTES;
 
-// The block's share of the floats in ConvOperands: this many of each kind, for each kind that is in use.
+// The block's share of the floats in ConvOperands: this many of each kind, for each kind that is in use, and then
+// for the bias of each further edge.
 constexpr int NUMBERS = LINKS > 0 ? round_up(OC, LAST_BN) : BN;
 
 // Slots that a producer fills and consumers empty, by turns that are counted from 0.
@@ -67,7 +68,7 @@ struct Ring {
 struct Shared {
   static constexpr int WEIGHTS = PIXEL_STAGES * BOXES * BOX_ROOM;
   static constexpr int LINK_WEIGHTS = WEIGHTS + (RESIDENT ? STEPS : WEIGHT_STAGES) * STEP_BYTES;
-  static constexpr int FLOATS = LINK_WEIGHTS + LINK_BYTES, BARRIERS = FLOATS + NUMBER_KINDS * NUMBERS * 4;
+  static constexpr int FLOATS = LINK_WEIGHTS + LINK_BYTES, BARRIERS = FLOATS + (NUMBER_KINDS + EDGES - 1) * NUMBERS * 4;
 
   const char* memory;
   u32 base;
@@ -88,12 +89,12 @@ INLINE bool has_round(u32 round) { return ONE_ROUND ? round == 0 : visit_of(roun
 INLINE u32 place_of(u32 round) { return DESCENDING ? PLACES - 1 - visit_of(round) : visit_of(round); }
 
 // The output pixel of a tile's row; OUTPUT_PIXELS or more where there is none.
-INLINE u32 pixel_of(u32 place, u32 row) {
+INLINE u32 pixel_of(u32 place, u32 row, bool pooled) {
   const u32 cell = place * BM + row;
   if (!SHIFTS) return cell;
   const u32 x = LOAD == STRIP ? cell % GRID_W : place % TILES_X * 8 + row % 8;
   const u32 y = LOAD == STRIP ? cell / GRID_W % GRID_H : place / TILES_X % TILES_Y * TILE_H + row / 8;
   const u32 picture = LOAD == STRIP ? cell / (GRID_H * GRID_W) : place / (TILES_X * TILES_Y);
-  if (x >= OW || y >= OH || (POOLED && x % 2 != 0)) return OUTPUT_PIXELS;
-  return POOLED ? (picture * (OH / 2) + y / 2) * (OW / 2) + x / 2 : (picture * OH + y) * OW + x;
+  if (x >= OW || y >= OH || (pooled && x % 2 != 0)) return OUTPUT_PIXELS;
+  return pooled ? (picture * (OH / 2) + y / 2) * (OW / 2) + x / 2 : (picture * OH + y) * OW + x;
 }
