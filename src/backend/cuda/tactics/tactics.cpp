@@ -8,6 +8,39 @@
 
 namespace lobula::cuda {
 
+// Each adds the tactics that it has for the step, if any.
+void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_wgmma_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_pyramid_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_attention_tactics(const Job& job, std::vector<Tactic>& tactics);
+/// These take any convolution on any GPU, and are added only where there is no other.
+void add_tiled_tactics(const Job& job, std::vector<Tactic>& tactics);
+
+// The only kernel of an operator, or its most general one.
+Kernel pool_kernel(const Job& job);
+Kernel matmul_kernel(const Job& job);
+Kernel map_kernel(const Job& job);
+Kernel reduce_kernel(const Job& job);
+Kernel softmax_kernel(const Job& job);
+Kernel softmax_mean_kernel(const Job& job);
+Kernel normalize_kernel(const Job& job);
+Kernel gather_kernel(const Job& job);
+Kernel resample_kernel(const Job& job);
+Kernel letterbox_kernel(const Job& job);
+Kernel masks_kernel(const Job& job);
+Kernel decode_boxes_kernel(const Job& job);
+Kernel nms_kernel(const Job& job);
+Kernel top_k_kernel(const Job& job);
+Kernel find_true_kernel(const Job& job);
+Kernel invert_indices_kernel(const Job& job);
+Kernel sample_kernel(const Job& job);
+Kernel roi_align_kernel(const Job& job);
+Kernel peaks_kernel(const Job& job);
+Kernel limbs_kernel(const Job& job);
+Kernel crops_kernel(const Job& job);
+
 std::vector<Tactic> tactics_for(const Job& job) {
   std::vector<Tactic> tactics;
   const bool is_chain = !job.step.links.empty();
