@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <list>
 #include <memory>
@@ -18,15 +17,11 @@ class Broadcast {
   [[nodiscard]] std::shared_ptr<void> listen(Listener listener) {
     const std::scoped_lock lock(state_->mutex);
     const auto place = state_->listeners.insert(state_->listeners.end(), std::move(listener));
-    ++state_->count;
     return {&*place, [state = state_, place](void* /*listener*/) {
               const std::scoped_lock leaving(state->mutex);
               state->listeners.erase(place);
-              --state->count;
             }};
   }
-
-  bool is_heard() const { return state_->count > 0; }
 
   void send(const Value& value) const {
     const std::scoped_lock lock(state_->mutex);
@@ -37,7 +32,6 @@ class Broadcast {
   struct State {
     std::mutex mutex;
     std::list<Listener> listeners;
-    std::atomic<int> count = 0;
   };
 
   std::shared_ptr<State> state_ = std::make_shared<State>();

@@ -107,7 +107,6 @@ struct Driver {
       library, "cuGraphAddKernelNode"};
   Call<Handle, const Handle*, const Handle*, const EdgeData*, std::size_t> add_edges{library,
                                                                                      "cuGraphAddDependencies_v2"};
-  Call<Handle, int, const void*> set_node_attribute{library, "cuGraphKernelNodeSetAttribute"};
   Call<Handle*, Handle, Handle*, char*, std::size_t> instantiate_plain_graph{library, "cuGraphInstantiate"};
   Call<Handle*, Handle, unsigned long long> instantiate_flagged_graph{library, "cuGraphInstantiateWithFlags"};
   /// Flags only ask for speed, and drivers before CUDA 11.4 take none.
