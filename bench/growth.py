@@ -114,10 +114,20 @@ def tracked_objects(count: int) -> list[str]:
     return ["track", "detections.txt"]
 
 
-def cameras(count: int) -> list[str]:
-    """Each sends 100 frames of 720p. It needs scripts/build-stream."""
-    source = "videotestsrc num-buffers=100 pattern=ball ! video/x-raw,format=I420,width=1280,height=720"
+def sources_of_720p(count: int, options: str) -> list[str]:
+    """It needs scripts/build-stream."""
+    source = f"videotestsrc {options} pattern=ball ! video/x-raw,format=I420,width=1280,height=720,framerate=1/1"
     return ["stream", DETECTOR, *[source] * count, *ON_CPU]
+
+
+def cameras(count: int) -> list[str]:
+    """Each sends a frame a second, which two cores keep up with at either size."""
+    return sources_of_720p(count, "is-live=true num-buffers=20")
+
+
+def videos(count: int) -> list[str]:
+    """Each sends frames as fast as they are taken. From some tens of them on, every queue is full."""
+    return sources_of_720p(count, "num-buffers=100")
 
 
 USUAL: dict[Callable[[int], list[str]], int] = {
@@ -131,6 +141,7 @@ USUAL: dict[Callable[[int], list[str]], int] = {
     scored_results: 50_000,
     tracked_objects: 100,
     cameras: 8,
+    videos: 8,
 }
 
 
