@@ -23,7 +23,6 @@ using Clock = std::chrono::steady_clock;
 constexpr Size kFrameSize{1920, 1080};
 constexpr std::int64_t kDistinctFrames = 32;  // Enough that a batch cannot sit in a cache.
 constexpr std::size_t kEnqueueRuns = 100;
-constexpr std::size_t kMostRuns = 10'000'000;
 constexpr std::size_t kCallers = 3;
 constexpr unsigned kSeed = 1;
 
@@ -87,7 +86,7 @@ void measure(const std::function<Benchmark::Run()>& run, const BenchmarkOptions&
   std::vector<double> times;
   const auto start = Clock::now();
   std::size_t reported = 0;
-  for (double part = 0; part < 1 && times.size() < kMostRuns;) {
+  for (double part = 0; part < 1 && times.size() < limits::kBenchmarkRuns;) {
     const double start_ms = ms_since(start);
     result.timings.emplace_back(run()).start_ms = start_ms;
     times.push_back(result.timings.back().ms);
@@ -174,8 +173,8 @@ void validate(const BenchmarkOptions& options) {
   if (const double seconds = options.warm_up_seconds.value_or(0);
       std::isnan(seconds) || seconds < 0 || seconds > limits::kBenchmarkSeconds)
     fail<InputError>("the seconds to warm up must be from 0 to {}, not {}", limits::kBenchmarkSeconds, seconds);
-  if (options.fewest_runs < 1 || std::cmp_greater(options.fewest_runs, kMostRuns))
-    fail<InputError>("the fewest runs must be from 1 to {}, not {}", kMostRuns, options.fewest_runs);
+  if (options.fewest_runs < 1 || std::cmp_greater(options.fewest_runs, limits::kBenchmarkRuns))
+    fail<InputError>("the fewest runs must be from 1 to {}, not {}", limits::kBenchmarkRuns, options.fewest_runs);
 }
 
 Benchmark Engine::benchmark(const BenchmarkOptions& options) const {

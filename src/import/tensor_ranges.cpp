@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "import/instantiate.h"
 
 namespace lobula {
@@ -29,12 +30,6 @@ Producers producers_in(const Network& network) {
   for (const NetworkNode& node : network.nodes)
     for (const std::string& output : node.outputs) producers[output] = &node;
   return producers;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
 /// The tensors that depend on no input, and "", which stands for one that is left out.
@@ -103,10 +98,8 @@ void make_clip(NetworkNode& node, const Interval& interval, Network& network) {
 }  // namespace
 
 TensorRanges read_calibration_cache(const std::filesystem::path& path) {
-  std::string text = read_file(path, limits::kLabelFileBytes);
-  if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf"; text.starts_with(kByteOrderMark))
-    text.erase(0, kByteOrderMark.size());
-  std::istringstream lines(text);
+  const std::string text = read_file(path, limits::kLabelFileBytes);
+  std::istringstream lines{std::string(without_byte_order_mark(text))};
   TensorRanges ranges;
   bool has_header = false;
   std::string whole_line;

@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "serve/limits.h"
 #include "serve/shared.h"
 
@@ -124,7 +125,7 @@ std::int64_t Json::count(std::string_view what) const {
 }
 
 Json parse_json(std::string_view text, Lease& lease) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   if (trimmed(text).empty()) return {Kind::Object};
   constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
   rapidjson::MemoryStream stream(text.data(), text.size());

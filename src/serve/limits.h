@@ -15,6 +15,7 @@ constexpr std::size_t kControlBodyBytes = 1 << 20;  // Of any request but an inf
 constexpr std::size_t kLabelFileBytes = 64 << 20;
 constexpr std::size_t kJsonDepth = 32;
 constexpr std::size_t kJsonValues = 100'000;  // Besides the elements of tensors.
+constexpr int kFormFields = 1024;
 constexpr std::size_t kAxes = 12;
 constexpr std::size_t kSlowestMessageRate = 1 << 20;               // Bytes a second on gRPC, judged by whole messages.
 constexpr std::int64_t kLongestWaitMicroseconds = 86'400'000'000;  // A longer timeout or delay is cut to this day.

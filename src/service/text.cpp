@@ -34,12 +34,6 @@ std::optional<bool> parse_bool(std::string_view text) {
   return std::nullopt;
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
-
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   while (!text.empty()) {
@@ -129,7 +123,7 @@ std::string read_text(const std::filesystem::path& path, std::size_t limit) {
   std::string text(size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text)))
     reject("{}: cannot be read: {}", path.string(), std::generic_category().message(errno));
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+  return std::string(without_byte_order_mark(text));
 }
 
 }  // namespace lobula::service

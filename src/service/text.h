@@ -24,7 +24,6 @@ std::optional<Number> parse_number(std::string_view text) {
 /// "true", "on" or "1", and their opposites, in any case.
 std::optional<bool> parse_bool(std::string_view text);
 
-std::string_view trimmed(std::string_view text);
 /// Empty text has no parts.
 std::vector<std::string_view> split(std::string_view text, char separator);
 /// Such as "[1,3,-1]".

@@ -5,6 +5,7 @@
 #include "service/access.h"
 #include "stream/common.h"
 #include "stream/config/config.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
@@ -66,8 +67,8 @@ void add_list(CLI::App& app, const std::string& name, const std::string& help,
 
 Size checked_size(const std::string& text, std::string_view flag) {
   const Size size = cli::parse_size(text, flag);
-  if (std::min(size.width, size.height) < 2 || std::max(size.width, size.height) > 8192)
-    throw InputError(fmt::format("{} takes sides from 2 to 8192, not {}", flag, text));
+  if (std::min(size.width, size.height) < 2 || std::max(size.width, size.height) > kLongestSide)
+    throw InputError(fmt::format("{} takes sides from 2 to {}, not {}", flag, kLongestSide, text));
   return size;
 }
 

@@ -14,7 +14,7 @@ namespace lobula::stream {
 
 /// Names are the same in any case, and with hyphens or spaces for underscores.
 inline std::string plain_name(std::string_view name) {
-  std::string plain = lower_case(service::trimmed(name));
+  std::string plain = lower_case(trimmed(name));
   for (char& letter : plain)
     if (letter == '-' || letter == ' ') letter = '_';
   return plain;

@@ -78,6 +78,7 @@ HABITS: dict[str, Callable[[str], str]] = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "byte order mark": lambda text: "\ufeff" + text,
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "blank lines with a tab": lambda text: "\t\n" + text.replace("\n", "\n\t\n"),
     "trailing space": lambda text: text.replace("\n", " \t\n"),
     "no last newline": lambda text: text.rstrip(),
     "all at once": lambda text: "\ufeff\r\n" + text.replace("\n", "  \r\n \r\n"),

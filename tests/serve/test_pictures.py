@@ -34,15 +34,16 @@ def test_predict_gives_the_json_of_the_command(server: Server, tmp_path: Path, k
 
 
 def test_a_form_holds_the_picture_and_thresholds(server: Server) -> None:
-    def post(conf: bytes) -> Any:
-        field = b'--b\r\nContent-Disposition: form-data; name="conf"\r\n\r\n' + conf
-        file = b'\r\n--b\r\nContent-Disposition: form-data; name="image"; filename="p.png"\r\n\r\n' + models.photo(2)
+    def post(conf: bytes, times: int = 1) -> Any:
+        field = b'--b\r\nContent-Disposition: form-data; name="conf"\r\n\r\n' + conf + b"\r\n"
+        file = b'--b\r\nContent-Disposition: form-data; name="image"; filename="p.png"\r\n\r\n' + models.photo(2)
         return server.call(
-            PREDICT, field + file + b"\r\n--b--\r\n", {"Content-Type": "multipart/form-data; boundary=b"}
+            PREDICT, field * times + file + b"\r\n--b--\r\n", {"Content-Type": "multipart/form-data; boundary=b"}
         )
 
     assert (post(b"0.5").json["image"], columns(post(b"0.5").json)) == ("p.png", [2])
-    assert post(b"1").json["results"] == []
+    assert post(b"1", 1023).json["results"] == []
+    post(b"1", 1024).expect_error(400, "over 1024 fields")
 
 
 def test_wrong_pictures_and_parameters_are_told_why(server: Server) -> None:

@@ -45,7 +45,7 @@ Texts as_people_save(const std::string& text) {
   return {text,
           "\xef\xbb\xbf" + replaced(text, "\n", "\r\n"),
           replaced(text, "\n", "\r"),
-          "\n\n# Café\n" + replaced(text, "\n", " \t\n\n  \n"),
+          "\n\n# Café\n" + replaced(text, "\n", " \t\n\n\t\n  \n"),
           text.substr(0, text.size() - 1),
           latin,
           little,

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "stream/limits.h"
 #include "stream/reporting/outbox.h"
 #include "stream/reporting/people.h"
 #include "support/files.h"
@@ -34,7 +35,7 @@ TEST(People, CountOnceInAPeriodByTheirLastVote) {
 TEST(Outbox, KeepsTheOldestPastItsLimitAndForgetsOnlyWhatArrived) {
   const test::ScratchFolder folder;
   std::optional<Outbox> outbox(std::in_place, folder / "outbox.db");
-  for (int i = 0; i < Outbox::kMostUnwritten + 5; ++i) outbox->add({"topic", std::to_string(i)});
+  for (int i = 0; i < kMostUnwrittenMessages + 5; ++i) outbox->add({"topic", std::to_string(i)});
   outbox->write();
   outbox->remove(outbox->after(0, 2).at(1).id);
   outbox->write();
@@ -42,11 +43,11 @@ TEST(Outbox, KeepsTheOldestPastItsLimitAndForgetsOnlyWhatArrived) {
   outbox.emplace(folder / "outbox.db");
   outbox->add({"topic", "new"});
   outbox->write();
-  const std::vector<Outbox::Entry> entries = outbox->after(0, Outbox::kMostStored);
-  ASSERT_EQ(entries.size(), Outbox::kMostUnwritten);
+  const std::vector<Outbox::Entry> entries = outbox->after(0, kMostStoredMessages);
+  ASSERT_EQ(entries.size(), kMostUnwrittenMessages);
   EXPECT_EQ(entries[0].message.payload, "0");
   EXPECT_EQ(entries[1].message.payload, "2");
-  EXPECT_EQ(entries[entries.size() - 2].message.payload, std::to_string(Outbox::kMostUnwritten - 1));
+  EXPECT_EQ(entries[entries.size() - 2].message.payload, std::to_string(kMostUnwrittenMessages - 1));
   EXPECT_EQ(entries.back().message.payload, "new");
 }
 

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "engine/eval/labels.h"
 #include "lobula/picture.h"
 
@@ -143,8 +144,7 @@ Objects read_yolo_objects(const fs::path& folder, const Labels::Picture& picture
   std::string content = read_file(path, limits::kLabelFileBytes);
   if (content.find('\0') != std::string::npos)
     fail<InputError>("{}: this is not UTF-8 text; save the labels as UTF-8", path.string());
-  if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf"; content.starts_with(kByteOrderMark))
-    content.erase(0, kByteOrderMark.size());
+  content = without_byte_order_mark(content);
   if (content.find('\n') == std::string::npos) std::ranges::replace(content, '\r', '\n');
 
   Objects objects;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "lobula/npy.h"
 
@@ -11,9 +12,6 @@ namespace lobula {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t kMostFiles = 1024;
-constexpr std::size_t kMostMeasured = 64;  // These stay in memory, and run once for each choice of layers.
 
 bool is_npy(const fs::path& file) { return has_extension(file, ".npy"); }
 
@@ -89,8 +87,8 @@ double Sample::weight(const Description& description) const {
 
 std::vector<Sample> run_folder(const fs::path& folder, const Engine& exact, const ModelOptions& options) {
   const std::vector<fs::path> all = files_in(folder, exact.description());
-  const std::vector<fs::path> files = spread(all, kMostFiles);
-  const std::vector<fs::path> measured = spread(files, kMostMeasured);
+  const std::vector<fs::path> files = spread(all, limits::kCalibrationFiles);
+  const std::vector<fs::path> measured = spread(files, limits::kMeasuredFiles);
   if (files.size() < all.size() && options.notice)
     options.notice(fmt::format("{}: calibrating on {} of its {} files", folder.string(), files.size(), all.size()));
 

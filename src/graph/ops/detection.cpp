@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/limits.h"
 
 namespace lobula::ops {
 namespace {
@@ -18,8 +19,6 @@ constexpr int kScore = 4;
 constexpr int kClass = 5;
 constexpr int kDecodedFields = 6;
 constexpr int kAngle = 6;
-
-constexpr std::int64_t kMostCandidates = 1 << 24;  // Past this a float cannot hold their numbers.
 
 void require_shape(const ValueType& input, const Shape& shape, std::string_view what) {
   if (input.type != DataType::Float32 || input.shape != shape)
@@ -190,16 +189,16 @@ std::vector<ValueType> Nms::infer(Types inputs) const {
   if (inputs[0].type != DataType::Float32 || rows.size() != 3 || rows[1] < 1 || rows[2] < fields)
     fail<ModelError>("candidates must be float32 of shape pictures x candidates x {}, not {} of shape {}", fields,
                      to_string(inputs[0].type), to_string(rows));
-  if (rows[1] > kMostCandidates)
-    fail<ModelError>("{} candidates are over the limit of {}; use a smaller size", rows[1], kMostCandidates);
+  if (rows[1] > limits::kFloatIndices)
+    fail<ModelError>("{} candidates are over the limit of {}; use a smaller size", rows[1], limits::kFloatIndices);
   require_shape(inputs[1], {rows[0], 2}, "thresholds");
   if (inputs.size() == 3) {
     const Shape& scores = inputs[2].shape;
     require_shape(inputs[2], {rows[0], rows[1], scores.empty() ? 1 : std::max<std::int64_t>(scores.back(), 1)},
                   "scores");
   }
-  if (capacity < 1 || capacity > kMostCandidates)
-    fail<ModelError>("Nms can keep from 1 to {} boxes, not {}", kMostCandidates, capacity);
+  if (capacity < 1 || capacity > limits::kFloatIndices)
+    fail<ModelError>("Nms can keep from 1 to {} boxes, not {}", limits::kFloatIndices, capacity);
   return {{DataType::Float32, {rows[0], capacity, rows[2] + 1}}, {DataType::Int32, {rows[0]}}};
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "graph/ops/rules.h"
 
 namespace lobula::ops {
@@ -43,10 +44,9 @@ void require_pictures(std::string_view op, const ValueType& input) {
   require_real(op, input, 4);
   if (input.shape[2] == 0 || input.shape[3] == 0)
     fail<ModelError>("{} reads the empty pictures {}", op, to_string(input.shape));
-  constexpr std::int64_t kLongestSide = 1 << 24;  // Past this a float cannot name every pixel.
-  if (std::max(input.shape[2], input.shape[3]) > kLongestSide)
+  if (std::max(input.shape[2], input.shape[3]) > limits::kFloatIndices)
     fail<ModelError>("{} reads pictures of {}, over the limit of {} pixels a side", op, to_string(input.shape),
-                     kLongestSide);
+                     limits::kFloatIndices);
 }
 
 /// A box's bins along one axis.
@@ -54,9 +54,8 @@ struct Bins {
   Bins(const RoiAlign& op, float from, float to, std::int64_t count)
       : start(from),
         size((op.at_least_a_pixel ? std::max(to - from, 1.0F) : to - from) / static_cast<float>(count)),
-        samples(static_cast<int>(op.samples > 0
-                                     ? static_cast<float>(op.samples)
-                                     : std::fmin(std::fmax(std::ceil(size), 0.0F), RoiAlign::kMostSamples))) {}
+        samples(static_cast<int>(op.samples > 0 ? static_cast<float>(op.samples)
+                                                : std::fmin(std::fmax(std::ceil(size), 0.0F), limits::kRoiSamples))) {}
 
   float place(std::int64_t bin, int sample) const {
     return start + static_cast<float>(bin) * size +
@@ -117,9 +116,9 @@ std::vector<ValueType> RoiAlign::infer(Types inputs) const {
   require_type(kName, inputs[2], DataType::Int64);
   require_shape(kName, "picture numbers", inputs[2], {boxes});
   if (inputs[0].shape[0] == 0 && boxes > 0) fail<ModelError>("RoiAlign has boxes, but no pictures");
-  if (samples > kMostSamples)
+  if (samples > limits::kRoiSamples)
     fail<ModelError>("a sampling ratio of {} is over the limit of {}; export the model with a lower one", samples,
-                     kMostSamples);
+                     limits::kRoiSamples);
   return {{DataType::Float32, {boxes, inputs[0].shape[1], height, width}}};
 }
 

@@ -18,7 +18,6 @@ struct Sample {
 /// Int64 picture [boxes] of each, which is clamped. Output: [boxes, channels, height, width].
 struct RoiAlign {
   static constexpr std::string_view kName = "RoiAlign";
-  static constexpr int kMostSamples = 256;
   std::int64_t height = 1;
   std::int64_t width = 1;
   std::int64_t samples = 0;  ///< Along each side of a bin. 0 takes one for each pixel that it spans.

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "import/caffe/schema.pb.h"
 #include "import/caffe/wiring.h"
 #include "import/context.h"
@@ -40,7 +41,7 @@ class FirstFault final : public protobuf::io::ErrorCollector {
 };
 
 schema::Net parse_prototxt(std::string text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  text = without_byte_order_mark(text);
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   FirstFault fault;
   protobuf::TextFormat::Parser parser;

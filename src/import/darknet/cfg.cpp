@@ -5,13 +5,14 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/text.h"
 
 namespace lobula::darknet {
 namespace {
 
 /// Takes the next line off the text, and gives it without its comment and spaces, in lower case.
 std::string take_line(std::string_view& text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   const std::string_view raw = text.substr(0, text.find_first_of("\r\n"));
   text.remove_prefix(raw.size());
   text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));

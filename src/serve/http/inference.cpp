@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "serve/json.h"
+#include "serve/limits.h"
 #include "serve/shared.h"
 
 namespace lobula::serve::http {
@@ -160,14 +161,15 @@ std::string_view attribute(std::string_view header, std::string_view key) {
 
 /// The one file of a multipart form. Its other fields become parameters.
 std::string_view read_form(std::string_view body, std::string_view boundary, Parameters& parameters) {
-  constexpr int kMostFields = 16;
   const std::string fence = fmt::format("\r\n--{}", boundary);
   std::optional<std::string_view> file;
   std::size_t at = body.find(fence.substr(2));
-  for (int field = 0; at != std::string::npos && field < kMostFields; ++field) {
+  for (int field = 0; at != std::string::npos; ++field) {
     const std::size_t content = body.find("\r\n\r\n", at);
     const std::size_t end = body.find(fence, content == std::string::npos ? content : content + 4);
     if (end == std::string::npos) break;
+    if (field == limits::kFormFields)
+      reject("the form has over {} fields; send the file and its parameters alone", limits::kFormFields);
     const std::string_view headers = body.substr(at, content - at);
     const std::string_view value = body.substr(content + 4, end - content - 4);
     if (attribute(headers, " filename=").empty()) {

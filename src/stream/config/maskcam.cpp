@@ -30,7 +30,7 @@ class Group {
     if (value == nullptr) return own;
     Node variable;
     variable.key = name;
-    variable.value = service::trimmed(value);
+    variable.value = trimmed(value);
     variable.kind = variable.value.empty() ? Node::Kind::Empty : Node::Kind::Scalar;
     return variable;
   }

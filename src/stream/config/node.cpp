@@ -35,7 +35,7 @@ const std::string& Node::text() const {
 
 std::string Node::word() const {
   const std::size_t comment = std::min(value.find(" #"), value.find("\t#"));
-  return std::string(service::trimmed(std::string_view(text()).substr(0, comment)));
+  return std::string(trimmed(std::string_view(text()).substr(0, comment)));
 }
 
 bool Node::flag() const {
@@ -62,7 +62,7 @@ int Node::integer(Range range) const {
 std::uintmax_t Node::bytes() const {
   const std::string given = lower_case(word());
   const std::size_t unit_at = std::min(given.find_first_not_of("0123456789. "), given.size());
-  const std::optional<double> count = service::parse_number<double>(service::trimmed(given.substr(0, unit_at)));
+  const std::optional<double> count = service::parse_number<double>(trimmed(given.substr(0, unit_at)));
   const std::map<std::string, double> units{{"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
                                             {"gb", 1e9},     {"tb", 1e12},   {"kib", 0x1p10}, {"mib", 0x1p20},
                                             {"gib", 0x1p30}, {"tib", 0x1p40}};
@@ -85,7 +85,7 @@ Size Node::size() const {
   const std::string given = lower_case(value);
   const std::vector<std::string_view> sides = service::split(given, 'x');
   const auto side = [&](std::size_t index) {
-    const int pixels = sides.size() == 2 ? service::parse_number<int>(service::trimmed(sides[index])).value_or(0) : 0;
+    const int pixels = sides.size() == 2 ? service::parse_number<int>(trimmed(sides[index])).value_or(0) : 0;
     if (pixels < kSide.least || pixels > kSide.most)
       refuse_value(fmt::format("WIDTHxHEIGHT, such as 1280x720, up to {} a side", kSide.most));
     return pixels;
@@ -107,7 +107,7 @@ std::vector<Node> Node::parts() const {
   part.value.clear();
   std::vector<Node> all;
   for (const std::string_view each : service::split(whole, ';'))
-    if (!service::trimmed(each).empty()) all.emplace_back(part).value = service::trimmed(each);
+    if (!trimmed(each).empty()) all.emplace_back(part).value = trimmed(each);
   return all;
 }
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "lobula/options.h"
+#include "stream/limits.h"
 
 namespace lobula::stream::config {
 
@@ -25,7 +26,7 @@ struct Range {
 constexpr Range kFraction{0, 1};
 constexpr Range kPositive{1};
 constexpr Range kPort{0, 65535};
-constexpr Range kSide{1, 16384};
+constexpr Range kSide{1, kLongestSide};
 constexpr Range kCoordinate{-1e6, 1e6};
 constexpr Range kSeconds{0, 1e9};
 constexpr Range kPeriod{0.01, 1e9};

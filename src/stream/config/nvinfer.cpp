@@ -174,7 +174,7 @@ class Nvinfer {
     std::vector<std::string> labels;
     for (const std::string_view line : service::split(text, '\n'))
       for (const std::string_view label : service::split(line.starts_with("# ") ? "" : line, ';'))
-        if (!service::trimmed(label).empty()) labels.emplace_back(service::trimmed(label));
+        if (!trimmed(label).empty()) labels.emplace_back(trimmed(label));
     return labels;
   }
 

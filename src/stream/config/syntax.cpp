@@ -66,7 +66,7 @@ std::vector<std::pair<int, std::string_view>> full_lines(std::string_view text) 
   int number = 0;
   for (const std::string_view whole : service::split(text, '\n')) {
     ++number;
-    const std::string_view line = service::trimmed(whole);
+    const std::string_view line = trimmed(whole);
     if (!line.empty() && line[0] != '#' && line[0] != ';') lines.emplace_back(number, line);
   }
   return lines;
@@ -82,12 +82,12 @@ Node parse_ini(std::string_view text, const File& file) {
       throw InputError(fmt::format("{}, line {}: this is neither a [group] nor key=value; start a comment with #",
                                    file->string(), number));
     if (line[0] == '[') {
-      const std::string_view name = service::trimmed(line.substr(1, end - 1));
+      const std::string_view name = trimmed(line.substr(1, end - 1));
       current = groups.try_emplace(plain_name(name), root.items.size()).first->second;
       if (current == root.items.size()) root.items.push_back(map_at(file, number, name));
     } else {
       root.items[current].items.push_back(
-          node_at(file, number, service::trimmed(line.substr(0, end)), service::trimmed(line.substr(end + 1))));
+          node_at(file, number, trimmed(line.substr(0, end)), trimmed(line.substr(end + 1))));
     }
   }
   return root;
@@ -118,7 +118,7 @@ class YamlTree {
     map.kind = Node::Kind::Map;
     std::set<std::string> seen;
     for (const auto& entry : source) {
-      Node item = convert(entry.second, service::trimmed(entry.first.Scalar()), entry.first.Mark().line + 1, depth + 1);
+      Node item = convert(entry.second, trimmed(entry.first.Scalar()), entry.first.Mark().line + 1, depth + 1);
       item.repeated = !seen.insert(plain_name(item.key)).second;
       if (item.key != "<<") {
         map.items.push_back(std::move(item));
@@ -160,7 +160,7 @@ class YamlTree {
 
 Node parse_yaml(const std::string& text, const File& file, bool expand) {
   try {
-    Node root = YamlTree(file, expand).convert(YAML::Load(text), "", 1, 0);
+    Node root = YamlTree(file, expand).convert(YAML::Load(with_blank_lines_emptied(text)), "", 1, 0);
     if (root.kind != Node::Kind::Map) root.refuse("it has neither keys such as `model:` nor groups such as [property]");
     return root;
   } catch (const YAML::Exception& error) {
@@ -220,7 +220,7 @@ Node parse_named_csv(const Node& key) {
     if (cells.size() > names.size())
       row.refuse("it has more cells than the first row; write a comma in an address as %2C");
     for (std::size_t i = 0; i < cells.size(); ++i)
-      row.items.push_back(node_at(file, number, service::trimmed(names[i]), service::trimmed(cells[i])));
+      row.items.push_back(node_at(file, number, trimmed(names[i]), trimmed(cells[i])));
   }
   return table;
 }

@@ -4,13 +4,12 @@
 
 #include "service/http/files.h"
 #include "service/text.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
 
 namespace http = service::http;
-
-constexpr std::ptrdiff_t kMostListed = 10'000;
 
 bool is_video(std::string_view name) { return !name.starts_with('.') && lower_case(name).ends_with(".mp4"); }
 
@@ -59,7 +58,7 @@ std::vector<std::string> saved_videos(const std::filesystem::path& folder) {
     if (is_video(name) && is_regular_file(entry->symlink_status(error))) names.push_back(std::move(name));
   }
   std::ranges::sort(names);
-  names.erase(names.begin(), names.end() - std::min(std::ssize(names), kMostListed));
+  names.erase(names.begin(), names.end() - std::min(std::ssize(names), kMostListedVideos));
   return names;
 }
 

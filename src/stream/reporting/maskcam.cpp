@@ -7,6 +7,7 @@
 #include "service/telemetry/topics.h"
 #include "service/text.h"
 #include "stream/common.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
@@ -14,8 +15,6 @@ namespace {
 namespace topics = service::topics;
 using service::json_string;
 
-constexpr int kMostWaitingCommands = 4;
-constexpr std::size_t kLongestCommand = 4096;
 constexpr double kShortestPeriod = 0.1;
 constexpr std::string_view kNoAddress = "<device-address-not-configured>";
 constexpr const char* kAbsent = "N/A";

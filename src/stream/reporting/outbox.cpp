@@ -8,6 +8,7 @@
 
 #include "lobula/error.h"
 #include "service/log.h"
+#include "stream/limits.h"
 
 namespace lobula::stream {
 namespace {
@@ -30,7 +31,7 @@ Outbox::Outbox(const std::filesystem::path& file) : database_(file, kSchema) {
 void Outbox::add(service::mqtt::Message message) {
   const std::scoped_lock lock(changes_mutex_);
   // One over, so that write() can tell.
-  if (std::ssize(added_) <= kMostUnwritten) added_.push_back(std::move(message));
+  if (std::ssize(added_) <= kMostUnwrittenMessages) added_.push_back(std::move(message));
 }
 
 void Outbox::remove(std::int64_t id) {
@@ -57,7 +58,8 @@ bool Outbox::take_changes() {
     if (unwritten_.erase(id) == 0) unerased_.insert(id);
   for (auto& message : std::exchange(added_, {})) {
     const std::int64_t unwritten = std::ssize(unwritten_);
-    if (unwritten >= kMostUnwritten || stored_ - std::ssize(unerased_) + unwritten >= kMostStored) return false;
+    if (unwritten >= kMostUnwrittenMessages || stored_ - std::ssize(unerased_) + unwritten >= kMostStoredMessages)
+      return false;
     unwritten_.emplace(++last_id_, std::move(message));
   }
   return true;

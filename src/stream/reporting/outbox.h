@@ -20,10 +20,6 @@ class Outbox {
     service::mqtt::Message message;
   };
 
-  /// Past these, in all and in memory, new messages are dropped.
-  static constexpr std::int64_t kMostStored = 1'000'000;
-  static constexpr std::int64_t kMostUnwritten = 10'000;
-
   /// Throws FileError if the file cannot be made, is no outbox, or is in use.
   explicit Outbox(const std::filesystem::path& file);
 

@@ -116,7 +116,7 @@ std::string describe_origin(const SourceSettings& source) {
   }
   // Descriptions that were written for OpenCV end in its sink.
   const std::size_t last = source.address.rfind('!');
-  const bool has_sink = service::trimmed(std::string_view(source.address).substr(last + 1)).starts_with("appsink");
+  const bool has_sink = trimmed(std::string_view(source.address).substr(last + 1)).starts_with("appsink");
   return has_sink ? source.address.substr(0, last) : source.address;
 }
 

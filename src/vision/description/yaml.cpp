@@ -37,8 +37,7 @@ bool is_description(const fs::path& path) {
   start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
   const auto is_text = [](std::uint8_t byte) { return byte >= ' ' || std::isspace(byte) != 0; };
   if (!std::ranges::all_of(start, is_text)) return false;
-  if (start.starts_with("\xef\xbb\xbf")) start.erase(0, 3);
-  return ('\n' + lower_case(start)).find("\nmodel:") != std::string::npos;
+  return ('\n' + lower_case(without_byte_order_mark(start))).find("\nmodel:") != std::string::npos;
 }
 
 /// Aliases may repeat a node without end, so both the depth and the length are bounded.
@@ -62,7 +61,7 @@ void append_literal(std::string& text, const YAML::Node& node, int depth) {
 
 YAML::Node parse(const fs::path& path) {
   try {
-    return YAML::Load(read_file(path, limits::kDescriptionBytes));
+    return YAML::Load(with_blank_lines_emptied(read_file(path, limits::kDescriptionBytes)));
   } catch (const YAML::Exception& error) {
     fail<ModelError>("{}, line {}: this is not YAML ({}); check its brackets and quotes, and indent with spaces",
                      path.string(), error.mark.line + 1, error.msg);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "base/limits.h"
 #include "graph/build.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/detection.h"
@@ -14,8 +15,7 @@ namespace {
 
 using Limb = ops::Limbs::Limb;
 
-constexpr std::int64_t kMostPeaks = 127;  // Of each part.
-constexpr int kFirstFootPart = 19;        // BODY_25's feet are its last parts.
+constexpr int kFirstFootPart = 19;  // BODY_25's feet are its last parts.
 
 constexpr std::array<Limb, 26> kBody25Limbs{
     {{1, 8, 0},    {1, 2, 14},   {1, 5, 22},   {2, 3, 16},   {3, 4, 18},   {5, 6, 24},   {6, 7, 26},
@@ -61,7 +61,7 @@ std::optional<Layout> measure(const Evidence& evidence) {
         Evidence::has_shape(maps, {evidence.batch, parts + 1 + 2 * std::ssize(limbs_of(parts)), -1, -1}) &&
         std::abs(maps->shape[2] * ops::kSkeletonZoom - evidence.size.height) < ops::kSkeletonZoom &&
         std::abs(maps->shape[3] * ops::kSkeletonZoom - evidence.size.width) < ops::kSkeletonZoom)
-      return Layout{.candidates = kMostPeaks,
+      return Layout{.candidates = limits::kPartPeaks,
                     .classes = 1,
                     .typical = true,
                     .certain = evidence.outputs[0].name == "net_output" && has_depthwise_backbone(maps) == kDepthwise,
@@ -84,8 +84,8 @@ Decoded decode(const Decoding& decoding) {
   Value* cells = graph.add(ops::Peaks{}, {slice(graph, maps, 1, 0, parts)});
   Value* thresholds = expand(graph, graph.add_constant(Tensor::from<float>({2}, {0, 1})), {n * parts, 2});
   const Values best =
-      graph.add_node(ops::Nms{.capacity = kMostPeaks, .overlap = ops::Nms::Overlap::None}, {cells, thresholds});
-  Value* peaks = reshape(graph, best[0], {n, parts, kMostPeaks, best[0]->shape[2]});
+      graph.add_node(ops::Nms{.capacity = limits::kPartPeaks, .overlap = ops::Nms::Overlap::None}, {cells, thresholds});
+  Value* peaks = reshape(graph, best[0], {n, parts, limits::kPartPeaks, best[0]->shape[2]});
   Value* links = graph.add(ops::Limbs{{limbs.begin(), limbs.end()}},
                            {slice(graph, maps, 1, parts + 1, 2 * std::ssize(limbs)), peaks});
   return {.own = {peaks, reshape(graph, best[1], {n, parts}), links}};
@@ -98,22 +98,25 @@ class Findings {
       : parts(static_cast<int>(reading.outputs[kPeaks].shape()[1])),
         limbs(limbs_of(parts)),
         fields_(reading.outputs[kPeaks].shape()[3]),
-        peaks_(&reading.outputs[kPeaks].values<float>()[reading.slot * parts * kMostPeaks * fields_]),
+        peaks_(&reading.outputs[kPeaks].values<float>()[reading.slot * parts * limits::kPartPeaks * fields_]),
         counts_(&reading.outputs[kCounts].values<std::int32_t>()[reading.slot * parts]),
-        links_(&reading.outputs[kLinks].values<float>()[reading.slot * limbs.size() * kMostPeaks * kMostPeaks]) {}
+        links_(&reading.outputs[kLinks]
+                    .values<float>()[reading.slot * limbs.size() * limits::kPartPeaks * limits::kPartPeaks]) {}
 
-  bool overflowed() const { return *std::max_element(counts_, counts_ + parts) > kMostPeaks; }
-  int count(int part) const { return std::min<int>(counts_[part], kMostPeaks); }
+  bool overflowed() const { return *std::max_element(counts_, counts_ + parts) > limits::kPartPeaks; }
+  int count(int part) const { return std::min<int>(counts_[part], limits::kPartPeaks); }
   float x(int part, int peak) const { return row(part, peak)[0]; }
   float y(int part, int peak) const { return row(part, peak)[1]; }
   float height(int part, int peak) const { return row(part, peak)[4]; }
-  float link(int limb, int from, int to) const { return links_[(limb * kMostPeaks + from) * kMostPeaks + to]; }
+  float link(int limb, int from, int to) const {
+    return links_[(limb * limits::kPartPeaks + from) * limits::kPartPeaks + to];
+  }
 
   const int parts;
   const std::span<const Limb> limbs;
 
  private:
-  const float* row(int part, int peak) const { return peaks_ + (part * kMostPeaks + peak) * fields_; }
+  const float* row(int part, int peak) const { return peaks_ + (part * limits::kPartPeaks + peak) * fields_; }
 
   std::int64_t fields_;
   const float* peaks_;
@@ -150,8 +153,8 @@ struct Person {
 
 std::vector<Person> assemble(const Findings& found) {
   std::vector<Person> people;
-  std::vector<int> owners(found.parts * kMostPeaks, -1);
-  const auto owner = [&](int part, int peak) -> int& { return owners[part * kMostPeaks + peak]; };
+  std::vector<int> owners(found.parts * limits::kPartPeaks, -1);
+  const auto owner = [&](int part, int peak) -> int& { return owners[part * limits::kPartPeaks + peak]; };
   const auto give = [&](int person, int part, int peak) {
     if (!people[person].peaks.emplace(part, peak).second) return false;
     owner(part, peak) = person;

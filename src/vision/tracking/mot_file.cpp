@@ -6,12 +6,13 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/limits.h"
+#include "base/text.h"
 #include "lobula/track.h"
 
 namespace lobula {
 namespace {
 
-constexpr std::int64_t kMostBytes = std::int64_t{1} << 30;
 constexpr double kLastFrame = 1e12;
 constexpr std::string_view kSpace = " \t";
 constexpr std::string_view kLayout = "a line is frame,id,left,top,width,height,score";
@@ -21,11 +22,6 @@ struct Row {
   std::array<float, 4> box{};
   float score = 1;
 };
-
-std::string_view trimmed(std::string_view text, std::string_view around = kSpace) {
-  text.remove_prefix(std::min(text.find_first_not_of(around), text.size()));
-  return text.substr(0, text.find_last_not_of(around) + 1);
-}
 
 /// The first seven. Fields are parted by semicolons, else commas, else tabs or spaces, and may be quoted.
 std::vector<std::string_view> fields_of(std::string_view line) {
@@ -76,11 +72,10 @@ bool is_heading(const std::vector<std::string_view>& fields) {
 }
 
 std::vector<Row> read_rows(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path, kMostBytes);
+  const std::string bytes = read_file(path, limits::kAnnotationFileBytes);
   if (bytes.find('\0') != std::string::npos)
     fail<InputError>("{}: it is not plain text; save the detections as UTF-8, where {}", path.string(), kLayout);
-  std::string_view text = bytes;
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  std::string_view text = without_byte_order_mark(bytes);
   std::vector<Row> rows;
   for (std::int64_t number = 1; !text.empty(); ++number) {
     const std::string_view whole = text.substr(0, text.find_first_of("\r\n"));

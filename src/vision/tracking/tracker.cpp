@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "lobula/track.h"
 #include "vision/tracking/assignment.h"
 #include "vision/tracking/box_index.h"
@@ -15,8 +16,7 @@ using tracking::Box;
 using tracking::BoxIndex;
 using tracking::overlap;
 
-constexpr std::int64_t kMostDetections = 100'000;  // Of one frame.
-constexpr float kFarthestPixel = 1e9F;             // Areas stay finite.
+constexpr float kFarthestPixel = 1e9F;  // Areas stay finite.
 
 /// A Kalman filter for a box at a steady velocity. Its centre's x and y, width and height have independent noise, so
 /// it is four filters of two states, side by side. Noise is in proportion to the box's size, as ByteTrack's is, and is
@@ -104,9 +104,9 @@ Box grown(const Box& box, float sides) {
 }
 
 void check(std::span<const Detection> detections) {
-  if (std::ssize(detections) > kMostDetections)
+  if (std::ssize(detections) > limits::kTrackedDetections)
     fail<InputError>("a frame's {} detections are over the tracker's limit of {}; drop those with low scores",
-                     detections.size(), kMostDetections);
+                     detections.size(), limits::kTrackedDetections);
   for (const Detection& found : detections) {
     const auto& [left, top, right, bottom] = found.box;
     const auto is_usable = [](float pixel) { return std::abs(pixel) <= kFarthestPixel; };
@@ -283,11 +283,10 @@ void validate(const TrackerOptions& options) {
   if (!(options.min_iou >= 0 && options.min_iou < 1))
     fail<InputError>("min_iou is {}; give an overlap from 0 to under 1", options.min_iou);
   if (options.confirm_hits < 1) fail<InputError>("confirm_hits is {}; give 1 or more", options.confirm_hits);
-  constexpr double kLongest = 3600;
   for (const auto& [name, seconds] :
        {std::pair{"coast_seconds", options.coast_seconds}, std::pair{"lost_seconds", options.lost_seconds}})
-    if (!(seconds >= 0 && seconds <= kLongest))
-      fail<InputError>("{} is {}; give from 0 to {}", name, seconds, kLongest);
+    if (!(seconds >= 0 && seconds <= limits::kTrackSeconds))
+      fail<InputError>("{} is {}; give from 0 to {}", name, seconds, limits::kTrackSeconds);
 }
 
 Tracker::Tracker(const TrackerOptions& options) : state_(std::make_unique<State>(State{options})) { validate(options); }

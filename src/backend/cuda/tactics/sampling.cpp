@@ -5,6 +5,7 @@
 
 #include "backend/cuda/tactics/source.h"
 #include "backend/cuda/tactics/tactics.h"
+#include "base/limits.h"
 
 namespace lobula::cuda {
 namespace {
@@ -72,7 +73,7 @@ Kernel roi_align_kernel(const Job& job) {
                   {"BINS_ACROSS", align.width},
                   {"BINS_DOWN", align.height},
                   {"SAMPLES", align.samples},
-                  {"MOST_SAMPLES", ops::RoiAlign::kMostSamples},
+                  {"MOST_SAMPLES", limits::kRoiSamples},
                   {"MAXIMUM", align.maximum},
                   {"AT_LEAST_A_PIXEL", align.at_least_a_pixel}})
       .alias("Corners", rows.type(2))
