@@ -195,6 +195,10 @@ def test_the_details_of_http(server: Server) -> None:
 
 def test_a_page_of_another_site_cannot_post(server: Server) -> None:
     server.call("/v2/repository/index", {}, {"Sec-Fetch-Site": "cross-site"}).expect_error(403, "another origin")
+    for origin in ("http://example.test", "http://a.lobula.test:8000", "http://lobula.test:8001", "null"):
+        headers = {"Host": "lobula.test:8000", "Origin": origin}
+        server.call("/v2/repository/index", {}, headers).expect_error(403, "another origin")
+    assert server.call("/v2/repository/index", {}, headers | {"Origin": "http://Lobula.test:8000"}).status == 200
 
 
 def test_the_token_covers_both_protocols(start: Start, tmp_path: Path, protocol: str) -> None:

@@ -99,9 +99,15 @@ void require_token(const Request& request, std::string_view token) {
 }
 
 void refuse_other_origins(const Request& request) {
-  if (const std::string_view site = request.header("sec-fetch-site");
-      request.method != "GET" && (site == "cross-site" || site == "same-site"))
-    refuse(Code::Forbidden, "a page of another origin may not post here; serve both through one proxy");
+  const std::string_view site = request.header("sec-fetch-site");
+  // Browsers send that header only over HTTPS and to loopback. Elsewhere, the page's origin must be the host asked for.
+  const std::string origin = lower_case(request.header("origin"));
+  const bool is_foreign = site.empty()
+                              ? !origin.empty() && !origin.ends_with("://" + lower_case(request.header("host")))
+                              : site == "cross-site" || site == "same-site";
+  if (request.method != "GET" && is_foreign)
+    refuse(Code::Forbidden,
+           "a page of another origin may not post here; serve both through one proxy that keeps the Host header");
 }
 
 void decompress(Request& request, std::size_t limit) {
