@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Prints, as JSON, the process's resident memory over many calls of one model, and then over many loads."""
 
 import argparse

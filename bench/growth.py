@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Prints the command's CPU time and peak memory for each kind of work, at a usual size and at ten times that."""
 
 import argparse

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """The benchmark networks in PyTorch, with batch norm folded and seeded random weights.
 
 As a program, it writes one as ONNX, or lists its dense convolutions.

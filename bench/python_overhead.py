@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Prints, as JSON, what a call from Python on a PyTorch tensor adds to the same call from C++.
 
 The two take turns, so that both meet the same clocks and caches. The tensor is on the model's device.

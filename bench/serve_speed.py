@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times `lobula serve` over HTTP, with the load generator on the same machine. Prints one line of JSON for each figure.
 
 Build the generator first: cmake --build build --target lobula_load. Further flags go to the server.

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Runs `lobula stream` with every output while its cameras, broker and viewers fail, and prints what it holds.
 
 It borrows the tests' cameras and broker, so run scripts/test first, and then:

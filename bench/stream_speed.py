@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times `lobula stream` on copies of one video file, beside what its parts allow alone. Prints lines of JSON.
 
 Decoding alone is the same pipeline with no frame inferred or tracked. On a GPU, that is the limit. On a CPU, decoding
