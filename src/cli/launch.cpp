@@ -14,8 +14,9 @@ void launch(char** arguments) {
   std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("lobula-" + command);
   arguments[0] = program.data();
   execv(program.c_str(), arguments);
-  throw FileError(fmt::format("{} cannot be started: {}. Build it with scripts/build-{}, or install the .deb", program,
-                              std::generic_category().message(errno), command == "serve" ? "server" : command));
+  throw FileError(
+      fmt::format("{} cannot be started: {}. Run scripts/build-{} and use build/bin/lobula, or install the .deb",
+                  program, std::generic_category().message(errno), command == "serve" ? "server" : command));
 }
 
 }  // namespace lobula::cli
