@@ -31,6 +31,7 @@ struct Layer {
   std::vector<Function> epilogue{Function::Silu};
   Value* residual = nullptr;  ///< For the epilogue's Add.
   std::vector<std::int64_t> split;
+  bool counts_steps = false;
   bool symmetric = false;  ///< Otherwise Int8 pictures have pad values, and Int8 outputs have offsets.
 };
 
@@ -65,11 +66,14 @@ class QuantisedConvolution : public test::GraphTest {
       if (function == Function::Add) op.epilogue.back().operand = append(layer.residual);
       if (function == Function::PRelu) op.epilogue.back().operand = append(around(0.3F, {layer.filters}));
     }
-    if (int8_weights) op.weight_scales = append(around(deviation / kStepsPerUnit, {layer.filters}));
+    op.counts_steps = layer.counts_steps;
+    const float gain = layer.counts_steps ? kStepsPerUnit : 1;
+    const bool has_factors = layer.output == kInt8 && !layer.counts_steps;
+    if (int8_weights) op.weight_scales = append(around(gain * deviation / kStepsPerUnit, {layer.filters}));
     if (layer.residual != nullptr && layer.residual->type == kInt8)
-      op.residual_scales = append(around(1 / kStepsPerUnit, {layer.filters}));
-    if (layer.output == kInt8) op.output_factors = append(around(kStepsPerUnit, {layer.filters}));
-    if (!layer.symmetric && layer.output == kInt8) op.output_offsets = append(around(-50, {layer.filters}));
+      op.residual_scales = append(around(gain / kStepsPerUnit, {layer.filters}));
+    if (has_factors) op.output_factors = append(around(kStepsPerUnit, {layer.filters}));
+    if (!layer.symmetric && has_factors) op.output_offsets = append(around(-50, {layer.filters}));
     if (!layer.symmetric && int8_weights && layer.window != Window{})
       op.pad_values = append(graph.add_constant(bytes({x->shape[1]}).cast(kReal)));
     return graph.add_node(op, inputs);
@@ -109,6 +113,14 @@ TEST_P(QuantisedConvolution, Slopes) { check({1, 24, 9, 7}, {.filters = 20, .epi
 
 TEST_P(QuantisedConvolution, Symmetric) {
   check({2, 40, 13, 31}, {.filters = 48, .window = square(3), .symmetric = true});
+}
+
+TEST_P(QuantisedConvolution, CountedInSteps) {
+  Value* x = conv(input_of(kInt8, {2, 32, 14, 13}),
+                  {.filters = 64, .window = square(3), .epilogue = {}, .counts_steps = true})[0];
+  Value* residual = input_of(kInt8, {2, 256, 14, 13});
+  check({x, conv(input_of(kInt8, x->shape),
+                 {.filters = 256, .epilogue = {Function::Add}, .residual = residual, .counts_steps = true})[0]});
 }
 
 TEST_P(QuantisedConvolution, PicturesThatAreAllEdge) {

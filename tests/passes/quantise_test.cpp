@@ -221,6 +221,26 @@ TEST_F(Quantise, TheZerosOfAResidualAreTakenBackWhereverItIsAdded) {
   EXPECT_LT(relative_error(run(*reference::open_backend()), exact()), 0.03);
 }
 
+TEST_F(Quantise, SaturationDoesTheWorkOfARelu) {
+  const auto sums = [&](const std::string& name, Value* x, const ops::Window& window) {
+    return conv(name, x, 16, window)->producer->inputs[0];
+  };
+  const auto relu = [&](Value* x) { return apply(graph, Function::Relu, {x}); };
+  picture = noise({1, 16, 9, 8}, 1);
+  Value* skip = relu(sums("first", graph.add_input("x", {DataType::Float32, picture.shape()}), {}));
+  Value* block = relu(apply(graph, Function::Add, {sums("adds", relu(sums("inner", skip, square(3))), {}), skip}));
+  layers->int8["adds"].residual = ranges(skip);
+  graph.add_output("y", relu(sums("last", block, square(3))));
+  for (auto& [name, layer] : layers->int8) layer.input_floor = layer.residual_floor = name == "first" ? INFINITY : 0;
+
+  const Graph result = quantised();
+  for (const std::string name : {"first", "inner", "adds", "last"})
+    EXPECT_EQ(layer(result, name).op.as<ops::Conv>()->counts_steps, name != "last") << name;
+  EXPECT_LT(relative_error(run(*reference::open_backend()), exact()), 0.02);
+  expect_each_layer_as_defined(*cpu::open_backend(1));
+  if (test::why_no_gpu().empty()) expect_each_layer_as_defined(*cuda::open_backend());
+}
+
 TEST_F(Quantise, AnyOneLayerCanStayReal) {
   add_detector();
   add_floors();

@@ -33,7 +33,7 @@ void check_types(const Conv& conv, Types inputs) {
   if (is_int8(1) != (conv.weight_scales >= 0) || is_int8(residual) != (conv.residual_scales >= 0))
     fail<ModelError>("a Conv's weights and residual have scales if they are int8, and not otherwise");
   if ((conv.output_offsets >= 0 && conv.output_factors < 0) || (conv.pad_values >= 0 && !is_int8(1)))
-    fail<ModelError>("a Conv's offsets need int8 outputs, and its pad values need int8 weights");
+    fail<ModelError>("a Conv's offsets need factors, and its pad values need int8 weights");
   if (conv.pad_values >= std::ssize(inputs))
     fail<ModelError>("a Conv's pad values are input {} of {}", conv.pad_values, inputs.size());
   if (conv.pad_values >= 0) require_shape(Conv::kName, "pad values", inputs[conv.pad_values], {inputs[0].shape[1]});
@@ -140,7 +140,7 @@ std::vector<ValueType> Conv::infer(Types inputs) const {
   for (const EpilogueStep& step : epilogue)
     check_step(step, inputs, {output[0], filters, output[2] / residual_repeat, output[3] / residual_repeat});
   check_types(*this, inputs);
-  const DataType type = output_factors >= 0 ? DataType::Int8 : DataType::Float32;
+  const DataType type = writes_int8() ? DataType::Int8 : DataType::Float32;
   if (split.empty()) return {{type, output}};
 
   const bool has_operands = std::ranges::any_of(epilogue, [](const EpilogueStep& step) { return step.operand >= 0; });
@@ -185,7 +185,7 @@ void Conv::evaluate(Inputs inputs, Outputs outputs) const {
         for (double& sum : sums) sum = sum * weight_scale + bias[filter];
         for (const EpilogueStep& step : epilogue)
           apply_step(step, reals, scale_of(inputs, residual_scales, filter), plane, filter, sums);
-        if (output_factors < 0) {
+        if (!writes_int8()) {
           std::ranges::copy(sums, &output.values<float>()[plane * sums.size()]);
           continue;
         }

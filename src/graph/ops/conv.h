@@ -37,10 +37,11 @@ struct Conv {
   std::vector<std::int64_t> split;
 
   // Node inputs that hold constants [filters], or -1.
-  int weight_scales = -1;    ///< Given just if the weights are Int8.
-  int residual_scales = -1;  ///< Given just if the residual is Int8.
-  int output_factors = -1;   ///< If given, all the outputs are Int8.
-  int output_offsets = -1;   ///< Only with output_factors.
+  int weight_scales = -1;     ///< Given just if the weights are Int8.
+  int residual_scales = -1;   ///< Given just if the residual is Int8.
+  int output_factors = -1;    ///< If given, all the outputs are Int8.
+  int output_offsets = -1;    ///< Only with output_factors.
+  bool counts_steps = false;  ///< The outputs are Int8, with no need of factors.
   /// The node input that holds constants [channels] to pad the pictures with, in place of 0. Only with Int8 weights.
   int pad_values = -1;
   /// Whether weights, pictures and outputs are stored as FP32 even in an FP16 plan, where they would overflow.
@@ -48,6 +49,7 @@ struct Conv {
   /// Each pixel of the residual serves a square of outputs with this side.
   std::int64_t residual_repeat = 1;
 
+  bool writes_int8() const { return output_factors >= 0 || counts_steps; }
   bool is_depthwise(std::int64_t channels, std::int64_t filters) const {
     return groups > 1 && groups == channels && groups == filters;
   }

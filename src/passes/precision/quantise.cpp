@@ -20,6 +20,7 @@ namespace lobula {
 namespace {
 
 constexpr std::int64_t kStemChannels = 4;
+constexpr float kLowestByte = -128;
 
 using Numbers = std::vector<float>;
 
@@ -56,6 +57,19 @@ std::vector<Channel> origins(const Node& node) {
 Numbers reciprocals(Numbers numbers) {
   for (float& number : numbers) number = 1 / number;
   return numbers;
+}
+
+Numbers numbers_in(const Value* constant) {
+  const auto numbers = constant->constant.value().values<float>();
+  return {numbers.begin(), numbers.end()};
+}
+
+/// Whether the layer sums scaled bytes and ends in a ReLU, whose 0 is the lowest byte of each channel.
+bool saturates_as_relu(const ops::Conv& conv, const Int8Coding& output) {
+  const std::size_t steps = conv.residual_scales >= 0 ? 2 : 1;
+  return conv.weight_scales >= 0 && conv.epilogue.size() == steps &&
+         conv.epilogue.back().function == ops::Function::Relu &&
+         std::ranges::all_of(output.zeros, [](float zero) { return zero == kLowestByte; });
 }
 
 bool all_zero(const Numbers& numbers) {
@@ -170,7 +184,7 @@ class Quantisation {
     for (const auto& [range, floor] : extents) {
       const float below = std::min(floor, range);
       const float scale = coding.scales.emplace_back(range > 0 ? std::midpoint(range, below) / kInt8Steps : 1);
-      coding.zeros.push_back(std::round((below - range) / 2 / scale));
+      coding.zeros.push_back(floor == 0 ? kLowestByte : std::round((below - range) / 2 / scale));
     }
     return coding;
   }
@@ -247,12 +261,29 @@ class Quantisation {
     }
     if (const int residual = conv.residual(); residual >= 0 && inputs[residual] == nullptr)
       read_int8_residual(forms_[node.inputs[residual]], conv, inputs, output);
-    if (as_int8) conv.output_factors = append(inputs, reciprocals(output.scales));
-    if (!all_zero(output.zeros)) conv.output_offsets = append(inputs, output.zeros);
+    if (as_int8 && saturates_as_relu(conv, output)) {
+      count_in_steps(output, conv, inputs);
+    } else if (as_int8) {
+      conv.output_factors = append(inputs, reciprocals(output.scales));
+      if (!all_zero(output.zeros)) conv.output_offsets = append(inputs, output.zeros);
+    }
 
     const Values outputs = graph_.add_node(conv, inputs);
     for (std::size_t i = 0; i < outputs.size(); ++i)
       (as_int8 ? forms_[node.outputs[i]].int8 : forms_[node.outputs[i]].real) = outputs[i];
+  }
+
+  /// Drops the last ReLU, and moves the output's coding into the numbers that the layer applies anyway.
+  void count_in_steps(const Int8Coding& output, ops::Conv& conv, Values& inputs) {
+    for (const int input : {2, conv.weight_scales, conv.residual_scales}) {
+      if (input < 0) continue;
+      Numbers numbers = numbers_in(inputs[input]);
+      for (std::size_t c = 0; c < numbers.size(); ++c)
+        numbers[c] = numbers[c] / output.scales[c] + (input == 2 ? output.zeros[c] : 0);
+      inputs[input] = constant(numbers);
+    }
+    conv.epilogue.pop_back();
+    conv.counts_steps = true;
   }
 
   /// What its zeros add comes off the bias if it is added first, and otherwise off the output's zeros.
@@ -264,8 +295,7 @@ class Quantisation {
       for (std::size_t c = 0; c < output.zeros.size(); ++c) output.zeros[c] -= zeros[c] * scales[c] / output.scales[c];
       return;
     }
-    const auto old_bias = inputs[2]->constant.value().values<float>();
-    Numbers bias(old_bias.begin(), old_bias.end());
+    Numbers bias = numbers_in(inputs[2]);
     for (std::size_t c = 0; c < bias.size(); ++c) bias[c] -= zeros[c] * scales[c];
     inputs[2] = constant(bias);
   }

@@ -119,13 +119,14 @@ class Simulation {
     std::int64_t first = 0;
     for (const Value* output : node.outputs) {
       Value* part = slice(graph_, whole, 1, first, output->shape[1]);
-      if (quantised.output_factors >= 0) {
+      if (quantised.writes_int8()) {
         ops::Map map = quantising_map();
         map.terms.back() = saturation(map.terms.back().operands[0]);
-        const auto share = [&](int input) { return slice(graph_, per_filter(input), 0, first, output->shape[1]); };
-        Value* offsets = quantised.output_offsets >= 0 ? share(quantised.output_offsets)
-                                                       : graph_.add_constant(Tensor(DataType::Float32, {}));
-        part = graph_.add(map, {part, share(quantised.output_factors), offsets});
+        const auto share = [&](int input, float otherwise) {
+          return input >= 0 ? slice(graph_, per_filter(input), 0, first, output->shape[1])
+                            : graph_.add_constant(Tensor::from<float>({}, {otherwise}));
+        };
+        part = graph_.add(map, {part, share(quantised.output_factors, 1), share(quantised.output_offsets, 0)});
       }
       parts.push_back(part);
       first += output->shape[1];

@@ -20,7 +20,7 @@ bool has_constant_weights(const Node& conv) { return conv.inputs[1]->constant &&
 /// The convolution that makes `value`, if the one user of that value can be merged into it.
 const ops::Conv* open_conv(const Value* value) {
   const auto* conv = made_only_for_user_by<ops::Conv>(value);
-  if (conv == nullptr || conv->weight_scales >= 0 || conv->output_factors >= 0) return nullptr;
+  if (conv == nullptr || conv->weight_scales >= 0 || conv->writes_int8()) return nullptr;
   return conv->split.empty() && has_constant_weights(*value->producer) ? conv : nullptr;
 }
 

@@ -3,7 +3,7 @@
 //   KH, KW, SH, SW, DH, DW, PH, PW    the window's size, stride, dilation and leading padding
 //   In, Out, Addend                   the element types of pictures, outputs and residual
 //   HAS_RESIDUAL, HAS_SLOPES, Residual (a Pixels), finish(sum, residual, slope)
-//   OUTPUTS, destination(outputs, pixel, filter), HAS_OUTPUT_OFFSETS
+//   OUTPUTS, destination(outputs, pixel, filter), HAS_OUTPUT_FACTORS, HAS_OUTPUT_OFFSETS
 //   TOP, BOTTOM, LEFT, RIGHT          the output rows and columns that reach into padding that is not zeros
 //   BIAS_PITCH                        the floats from one edge's bias to the next's
 #pragma once
@@ -22,7 +22,7 @@ struct ConvOperands {
 };
 
 constexpr u32 OUTPUT_PIXELS = u32(N) * OH * OW;
-constexpr bool HAS_RESIDUAL_SCALES = HAS_RESIDUAL && sizeof(Addend) == 1, HAS_OUTPUT_FACTORS = sizeof(Out) == 1;
+constexpr bool HAS_RESIDUAL_SCALES = HAS_RESIDUAL && sizeof(Addend) == 1;
 constexpr bool HAS_WEIGHT_SCALES = sizeof(In) == 1;
 constexpr int NUMBER_KINDS =
     1 + HAS_SLOPES + HAS_WEIGHT_SCALES + HAS_RESIDUAL_SCALES + HAS_OUTPUT_FACTORS + HAS_OUTPUT_OFFSETS;
