@@ -35,6 +35,12 @@ find_package(PkgConfig REQUIRED)
 
 include(cmake/embed.cmake)
 
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  add_library(lobula_library_locks SHARED tests/threads/library_locks.cpp)
+  target_compile_options(lobula_library_locks PRIVATE -fno-sanitize=thread -fno-optimize-sibling-calls)
+  link_libraries(-Wl,--push-state,--no-as-needed lobula_library_locks -Wl,--pop-state)
+endif()
+
 # One library. Each layer's CMakeLists.txt adds its sources and the libraries that it alone uses.
 add_library(lobula STATIC)
 add_library(lobula::lobula ALIAS lobula)

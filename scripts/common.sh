@@ -101,12 +101,27 @@ build() {
   cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
-# Builds the tests, the server, the video pipeline, the hub, and the Python package for build/venv.
+# Builds the tests, the server, the video pipeline, the hub, and the Python package for build/venv, in one preset.
 build_tests() {
   install_packages python3-dev openssl "${SERVE_PACKAGES[@]}" "${STREAM_PACKAGES[@]}" "${HUB_PACKAGES[@]}"
   install_python_packages "${PYTHON_TEST_PACKAGES[@]}"
   # Only for its Triton client. Inside the environment, pip would complain of the PyTorch that it lacks.
   [[ -d build/ultralytics ]] || install_python_packages --no-deps --target build/ultralytics ultralytics==8.4.190
-  build test -DLOBULA_SERVE=ON -DLOBULA_STREAM=ON -DLOBULA_HUB=ON -DLOBULA_PYTHON=ON \
+  build "$1" -DLOBULA_SERVE=ON -DLOBULA_STREAM=ON -DLOBULA_HUB=ON -DLOBULA_PYTHON=ON \
     -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
+}
+
+# Puts nginx and mosquitto into build. Installing them would start a web server and a broker on this machine.
+unpack_servers() {
+  local server libraries
+  for server in nginx mosquitto; do
+    if [[ ! -e build/$server/usr/sbin/$server ]] && command -v apt-get >/dev/null; then
+      step "Unpacking $server into build/$server"
+      rm -rf "build/$server" && mkdir "build/$server"
+      download_package "$server" "build/$server"
+      mapfile -t libraries < <(dpkg-deb --field "build/$server"/*.deb Depends | grep -oP '(^|, )\Klib[^ ,]+')
+      install_packages "${libraries[@]}"
+      dpkg-deb --extract "build/$server"/*.deb "build/$server"
+    fi
+  done
 }

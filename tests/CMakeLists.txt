@@ -22,7 +22,7 @@ function(lobula_add_tests program)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(fuzz|support|mock_driver|service|stream|camera)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(fuzz|support|mock_driver|service|stream|camera|threads)/[^/]*$")
 lobula_add_tests(lobula_tests ${sources})
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 

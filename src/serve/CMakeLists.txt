@@ -25,6 +25,8 @@ foreach(schema models/config management grpc/inference)
 endforeach()
 target_include_directories(lobula_serve_schemas SYSTEM PUBLIC ${generated})
 target_compile_options(lobula_serve_schemas PRIVATE -w)
+# With this macro, protobuf's headers lay out a map differently from its library.
+target_compile_options(lobula_serve_schemas PUBLIC -U__SANITIZE_THREAD__)
 target_link_libraries(lobula_serve_schemas PUBLIC protobuf::libprotobuf)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

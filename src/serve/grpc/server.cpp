@@ -137,6 +137,7 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
 
   void OnDone() override {
     const auto self = shared_from_this();
+    Lock(mutex_).unlock();  // Orders the end after all that other threads did to the call.
     const std::scoped_lock lock(calls_.mutex);
     calls_.open.erase(self);
   }

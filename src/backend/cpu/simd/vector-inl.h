@@ -33,7 +33,20 @@ constexpr int kRegisters = 16;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+#ifdef __SANITIZE_THREAD__
+__attribute__((no_sanitize_thread, noinline)) Vector load_unseen(const float* from) {
+  Vector value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+/// Lanes that are ignored (kOverread) may be another thread's to write, so only the first is checked for a race.
+HWY_INLINE Vector load(const float* from) {
+  static_cast<void>(*static_cast<const volatile float*>(from));
+  return load_unseen(from);
+}
+#else
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
+#endif
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 
 /// Asks for the cache line that is so many floats ahead, which need not exist.
