@@ -123,7 +123,7 @@ def sources_of_720p(count: int, options: str) -> list[str]:
 
 def cameras(count: int) -> list[str]:
     """Each sends a frame a second, which two cores keep up with at either size."""
-    return sources_of_720p(count, "is-live=true num-buffers=20")
+    return sources_of_720p(count, "is-live=true")
 
 
 def videos(count: int) -> list[str]:
@@ -150,7 +150,8 @@ def measure(program: Path, work: Callable[[int], list[str]], size: int) -> tuple
     """Seconds and MiB, by GNU time: a child of this process would count this one's memory as its own."""
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        command = ["time", "--format=%U %S %M", str(program), *work(size)]
+        stop = ["timeout", "--foreground", "--preserve-status", "20"] if work is cameras else []  # They never end.
+        command = ["time", "--format=%U %S %M", *stop, str(program), *work(size)]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
     user, system, kib = map(float, done.stderr.splitlines()[-1].split())
     return user + system, kib / 1024
