@@ -24,16 +24,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict) # GCC 12 reports std::string's own concatenation (GCC bug 105329).
 endif()
 
-find_program(CCACHE ccache)
-if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
-endif()
-
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 include(cmake/embed.cmake)
+include(cmake/precompile.cmake)
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   add_library(lobula_library_locks SHARED tests/threads/library_locks.cpp)
@@ -48,6 +44,7 @@ target_compile_features(lobula INTERFACE cxx_std_20)
 target_include_directories(lobula PUBLIC include PRIVATE src)
 target_link_libraries(lobula PRIVATE fmt::fmt Threads::Threads)
 target_compile_definitions(lobula PRIVATE LOBULA_VERSION="${PROJECT_VERSION}")
+lobula_precompile_headers(lobula)
 
 function(lobula_add_layer_sources)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

@@ -24,6 +24,7 @@ endfunction()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(fuzz|support|mock_driver|service|stream|camera|threads)/[^/]*$")
 lobula_add_tests(lobula_tests ${sources})
+lobula_precompile_headers(lobula_tests <gtest/gtest.h> <random>)
 add_dependencies(lobula_tests lobula_cli) # The command line's tests run it.
 
 # A process has one libcuda.so.1, so the tests on the mock one are a program of their own.

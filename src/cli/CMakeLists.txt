@@ -12,6 +12,7 @@ add_executable(lobula_cli ${sources})
 set_target_properties(lobula_cli PROPERTIES OUTPUT_NAME lobula)
 target_link_libraries(lobula_cli PRIVATE lobula lobula_json fmt::fmt Threads::Threads CLI11::CLI11
                                          nlohmann_json::nlohmann_json)
+lobula_precompile_headers(lobula_cli)
 
 foreach(target lobula_cli lobula_json)
   target_compile_options(${target} PRIVATE -O0) # The time goes into the library; optimising these only slows the build.

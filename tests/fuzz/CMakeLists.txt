@@ -27,7 +27,7 @@ target_link_libraries(lobula_fuzz PRIVATE lobula_serve_schemas z crypto)
 target_link_options(lobula_fuzz PRIVATE -fsanitize=fuzzer)
 target_compile_options(lobula_fuzz PRIVATE -O1)
 target_compile_options(lobula_serve_schemas PRIVATE -O0)
-target_precompile_headers(lobula_fuzz PRIVATE <algorithm> <filesystem> <functional> <map> <memory> <variant> <fmt/core.h>)
+lobula_precompile_headers(lobula_fuzz)
 # RapidJSON 1.1 adds to the null pointer of its empty stack before it grows.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/serve/json.cpp PROPERTIES COMPILE_OPTIONS
                                                                                 -fno-sanitize=pointer-overflow)

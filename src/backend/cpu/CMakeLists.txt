@@ -8,4 +8,5 @@ set(simd_options -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND simd_options -fno-schedule-insns) # On Arm, that pass makes the product's inner loop spill.
 endif()
-set_source_files_properties(simd/routines.cpp TARGET_DIRECTORY lobula PROPERTIES COMPILE_OPTIONS "${simd_options}")
+set_source_files_properties(simd/routines.cpp TARGET_DIRECTORY lobula PROPERTIES COMPILE_OPTIONS "${simd_options}"
+                                                                                 SKIP_PRECOMPILE_HEADERS ON)
