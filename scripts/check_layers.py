@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PUBLIC = "include/lobula"
 JSON = "src/cli/json.h"  # Every front end gives the command's JSON.
-HELPERS = ["src/base/text.h", "src/base/cores.h"]  # All in their headers, so they need no library.
+HELPERS = [f"src/base/{name}.h" for name in ("text", "cores", "limits")]  # All in their headers: they need no library.
 LIBRARY = [f"src/{layer}" for layer in ("base", "graph", "import", "passes", "backend", "vision", "engine")]
 DEVICES = [f"src/backend/{device}" for device in ("reference", "cpu", "cuda")]
 

@@ -58,7 +58,8 @@ void append_string(std::string& elements, std::string_view text) {
 }
 
 std::int64_t count_elements(const Payload& tensor) {
-  if (tensor.shape.size() > limits::kAxes) reject("'{}' is over the limit of {} axes", tensor.name, limits::kAxes);
+  if (std::ssize(tensor.shape) > limits::kTensorAxes)
+    reject("'{}' is over the limit of {} axes", tensor.name, limits::kTensorAxes);
   try {
     return element_count(tensor.shape);
   } catch (const Error& error) {

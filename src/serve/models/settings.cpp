@@ -81,8 +81,10 @@ std::chrono::microseconds duration(std::uint64_t microseconds) {
 
 Shape read_dims(const protobuf::RepeatedField<std::int64_t>& dims, std::string_view tensor) {
   Shape shape(dims.begin(), dims.end());
-  if (shape.size() > limits::kAxes || std::ranges::any_of(shape, [](auto size) { return size < -1 || size == 0; }))
-    reject("'{}' has the dims {}; give up to {} sizes, each -1 or from 1 up", tensor, list_text(shape), limits::kAxes);
+  if (std::ssize(shape) > limits::kTensorAxes ||
+      std::ranges::any_of(shape, [](auto size) { return size < -1 || size == 0; }))
+    reject("'{}' has the dims {}; give up to {} sizes, each -1 or from 1 up", tensor, list_text(shape),
+           limits::kTensorAxes);
   return shape;
 }
 
