@@ -90,12 +90,12 @@ std::optional<fs::path> find_other_half(const fs::path& path, const Half& half, 
   if (namesake != path && is_file(namesake)) return namesake;
   std::vector<fs::path> others = files_beside(path, half.extension);
   std::erase(others, path);
-  // In a folder of several models, the one file that is there belongs to its own namesake.
-  if (half.any_name && others.size() == 1 && !is_file(with_extension(others[0], path.extension().string())))
-    return others[0];
+  // In a folder of several models, a file belongs to its own namesake.
+  const bool is_unclaimed = others.size() == 1 && !is_file(with_extension(others[0], path.extension().string()));
+  if (half.any_name && is_unclaimed) return others[0];
   if (!needed) return std::nullopt;
   fail<FileError>("{}: there is no {} beside it; put it there, or name it with {} {}", path.string(),
-                  namesake.filename().string(), half.option, others.empty() ? "FILE" : others[0].string());
+                  namesake.filename().string(), half.option, is_unclaimed ? others[0].string() : "FILE");
 }
 
 /// MTCNN's three networks go by det1, det2 and det3; pnet, rnet and onet; or 12net, 24net and 48net.

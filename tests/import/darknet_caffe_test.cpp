@@ -241,6 +241,7 @@ TEST_F(Darknet, EitherFileIsRecognisedByContentAndFindsTheOther) {
   EXPECT_EQ(run(layers, {.weights = numbers}), expected);
   EXPECT_EQ(run(numbers, {.cfg = layers}), expected);
   expect_error<FileError>([&] { run(layers); }, {"layers.weights", "--weights", "net.weights"});
+  expect_error<FileError>([&] { run(save("other.cfg", TinyYolo{}.cfg())); }, {"other.weights", "--weights FILE"});
   expect_error<FileError>([&] { run(numbers); }, {"numbers.cfg", "--cfg"});
   EXPECT_EQ(describe(layers).head->classes, 1);
 }
