@@ -33,6 +33,11 @@ float round_taps(std::span<const float> exact, std::span<std::int8_t> rounded) {
 
 }  // namespace
 
+std::vector<float> numbers_in(const Value* constant) {
+  const auto numbers = constant->constant.value().values<float>();
+  return {numbers.begin(), numbers.end()};
+}
+
 Tensor with_scales_folded(const Node& conv, const std::vector<float>& scales) {
   const Tensor& weights = conv.inputs[1]->constant.value();
   const Shape& shape = weights.shape();
@@ -56,8 +61,7 @@ Int8Filters quantised_filters(const Node& conv, const Int8Coding& input, const s
   const std::int64_t group_filters = shape[0] / conv.op.as<ops::Conv>()->groups;
   const std::int64_t taps = shape[2] * shape[3];
   const std::int64_t depth = shape[1] * taps;
-  const auto bias = conv.inputs[2]->constant.value().values<float>();
-  Int8Filters filters{Tensor(DataType::Int8, shape), {}, {bias.begin(), bias.end()}};
+  Int8Filters filters{Tensor(DataType::Int8, shape), {}, numbers_in(conv.inputs[2])};
   for (std::int64_t filter = 0; filter < shape[0]; ++filter) {
     const auto exact = folded.values<float>().subspan(filter * depth, depth);
     const auto rounded = filters.weights.values<std::int8_t>().subspan(filter * depth, depth);

@@ -19,6 +19,8 @@ struct Int8Filters {
   std::vector<float> bias;
 };
 
+std::vector<float> numbers_in(const Value* constant);
+
 /// The Conv's weights that give the same sums from pictures that are counted in steps of `scales`.
 Tensor with_scales_folded(const Node& conv, const std::vector<float>& scales);
 

@@ -59,11 +59,6 @@ Numbers reciprocals(Numbers numbers) {
   return numbers;
 }
 
-Numbers numbers_in(const Value* constant) {
-  const auto numbers = constant->constant.value().values<float>();
-  return {numbers.begin(), numbers.end()};
-}
-
 /// Whether the layer sums scaled bytes and ends in a ReLU, whose 0 is the lowest byte of each channel.
 bool saturates_as_relu(const ops::Conv& conv, const Int8Coding& output) {
   const std::size_t steps = conv.residual_scales >= 0 ? 2 : 1;
@@ -170,9 +165,13 @@ class Quantisation {
     }
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Ranges* ranges = ranges_for(node, i);
-      if (ranges == nullptr) needs_[node.inputs[i]].real = true;
-      for (std::int64_t c = 0; ranges != nullptr && c < node.inputs[i]->shape[1]; ++c)
-        widen({node.inputs[i], c}, {(*ranges)[ranges->size() == 1 ? 0 : c], floor_for(node, i)});
+      if (ranges == nullptr) {
+        needs_[node.inputs[i]].real = true;
+        continue;
+      }
+      const float floor = floor_for(node, i);
+      for (std::int64_t c = 0; c < node.inputs[i]->shape[1]; ++c)
+        widen({node.inputs[i], c}, {(*ranges)[ranges->size() == 1 ? 0 : c], floor});
     }
   }
 

@@ -34,7 +34,8 @@ void make_private(const fs::path& folder) {
         fmt::format("{} cannot be made, or is someone else's; give another folder for open chunks", folder.string()));
 }
 
-/// It has its name there only once a power cut can no longer take its bytes.
+/// It has its name there only once a power cut can no longer take its bytes. Unlike write_file(), this holds no
+/// chunk in memory, and the next try overwrites what a kill left.
 std::error_code copy_to_disk(const fs::path& file, const fs::path& folder) {
   const fs::path partial = folder / ('.' + file.filename().string());
   std::error_code error;

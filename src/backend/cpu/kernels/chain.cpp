@@ -144,19 +144,10 @@ class Chain final : public Kernel {
     const Sink sink{output_of(number, y, band), band.passes[number]};
     if (link.filters) return multiply_row(number, y, sink, band);
     if (!link.epilogue) return pool_row(number, y, sink, band);
-    DepthwiseRow row{.input_width = link.input[3],
-                     .output_width = link.output[3],
-                     .pad_before = link.window.pad_before[1],
-                     .stride = link.window.stride[1]};
-    for (Index tap = 0; tap < std::ssize(row.rows); ++tap) {
-      const Index from = y * link.window.stride[0] - link.window.pad_before[0] + tap;
-      if (from < 0 || from >= link.input[2]) continue;
-      const Pictures input = input_of(number, from, band);
-      row.rows.at(tap) = input.at({band.picture, from});
-      row.pixel_step = input.pixel_step;
-      row.next_row = link.window.stride[0] * input.row_step;
-    }
-    band.workspace.routines.depthwise_row(row, link.channel_window, sink, {band.picture, y});
+    const Place place{band.picture, y};
+    const DepthwiseRow row = depthwise_row_at(place, link.window, link.input, link.output,
+                                              [&](Index from) { return input_of(number, from, band); });
+    band.workspace.routines.depthwise_row(row, link.channel_window, sink, place);
   }
 
   void pool_row(std::size_t number, Index y, const Sink& sink, Band& band) const {

@@ -58,16 +58,8 @@ class Depthwise3x3 final : public Kernel {
     const Pictures input = input_.in(workspace);
     workspace.for_each(output_shape_[0] * output_shape_[2], [&](Index task, float* /*scratch*/) {
       const Place place{task / output_shape_[2], task % output_shape_[2]};
-      DepthwiseRow row{.pixel_step = input.pixel_step,
-                       .input_width = input_shape_[3],
-                       .output_width = output_shape_[3],
-                       .pad_before = geometry_.pad_before[1],
-                       .stride = geometry_.stride[1],
-                       .next_row = geometry_.stride[0] * input.row_step};
-      for (Index tap = 0; tap < std::ssize(row.rows); ++tap) {
-        const Index y = place.y * geometry_.stride[0] - geometry_.pad_before[0] + tap * geometry_.dilation[0];
-        if (y >= 0 && y < input_shape_[2]) row.rows.at(tap) = input.at({place.picture, y});
-      }
+      const DepthwiseRow row =
+          depthwise_row_at(place, geometry_, input_shape_, output_shape_, [&](Index /*y*/) { return input; });
       workspace.routines.depthwise_row(row, window_, sink, place);
     });
   }

@@ -45,4 +45,23 @@ inline bool suits_depthwise_row(const ops::Window& window) {
   return window.size == ops::Window::Pair{3, 3} && window.dilation[1] == 1 && window.stride[1] <= 2;
 }
 
+/// What that routine reads for the output's row at `place`. `pictures_with(y)` holds the input's row y.
+template <class PicturesWith>
+DepthwiseRow depthwise_row_at(const Place& place, const ops::Window& window, const Shape& input, const Shape& output,
+                              const PicturesWith& pictures_with) {
+  DepthwiseRow row{.input_width = input[3],
+                   .output_width = output[3],
+                   .pad_before = window.pad_before[1],
+                   .stride = window.stride[1]};
+  for (Index tap = 0; tap < std::ssize(row.rows); ++tap) {
+    const Index y = place.y * window.stride[0] - window.pad_before[0] + tap * window.dilation[0];
+    if (y < 0 || y >= input[2]) continue;
+    const Pictures pictures = pictures_with(y);
+    row.rows.at(tap) = pictures.at({place.picture, y});
+    row.pixel_step = pictures.pixel_step;
+    row.next_row = window.stride[0] * pictures.row_step;
+  }
+  return row;
+}
+
 }  // namespace lobula::cpu

@@ -24,20 +24,21 @@ std::string destination_expression(const Step& step) {
   return text;
 }
 
-std::int64_t bias_pitch(std::int64_t filters) { return round_up(filters, 4) + kWidestTile; }
+/// A multiple of 4, so that each edge's bias loads as vectors.
+std::int64_t padded_length(std::int64_t filters) { return round_up(filters, 4) + kWidestTile; }
 
 /// One number for each filter, then zeros to the end of any tile. Null for no view.
 Argument padded(const Program& program, const View* view) {
   if (view == nullptr) return {};
   return [&program, view = *view] {
     const Tensor numbers = program.constant(view);
-    Tensor result(DataType::Float32, {view.shape[0] + kWidestTile});
+    Tensor result(DataType::Float32, {padded_length(view.shape[0])});
     std::ranges::copy(numbers.bytes(), result.bytes().begin());
     return result;
   };
 }
 
-/// [edges, bias_pitch()]
+/// [edges, padded_length()]
 Tensor edge_biases(const Program& program, const Step& step) {
   const auto& conv = *step.op.as<ops::Conv>();
   const auto constant = [&](int input) { return program.constant(step.inputs[input]); };
@@ -54,9 +55,9 @@ Tensor edge_biases(const Program& program, const Step& step) {
   const Tensor bias = constant(2);
   const std::int64_t filters = bias.shape()[0];
   const Tensor sums = conv.padding_sums(constant(1), constant(conv.weight_scales), constant(conv.pad_values));
-  Tensor biases(DataType::Float32, {edges.count(), bias_pitch(filters)});
+  Tensor biases(DataType::Float32, {edges.count(), padded_length(filters)});
   for (std::int64_t edge = 0; edge < edges.count(); ++edge) {
-    const auto own = biases.values<float>().subspan(edge * bias_pitch(filters));
+    const auto own = biases.values<float>().subspan(edge * padded_length(filters));
     std::ranges::copy(bias.values<float>(), own.begin());
     for (std::int64_t tap = 0; tap < taps; ++tap) {
       if (!on_padding(0, edge / edges.along(1), tap / conv.window.size[1]) &&
@@ -80,6 +81,15 @@ const View* operand_of(const Step& step, Function function) {
   const std::vector<ops::EpilogueStep>& epilogue = step.op.as<ops::Conv>()->epilogue;
   const auto found = std::ranges::find(epilogue, function, &ops::EpilogueStep::function);
   return found != epilogue.end() ? &step.inputs[found->operand] : nullptr;
+}
+
+std::int64_t number_kinds(const Step& step) {
+  const auto& conv = *step.op.as<ops::Conv>();
+  const auto is_bytes = [](const View* view) { return view != nullptr && size_of(view->type) == 1; };
+  const std::array besides_bias{operand_of(step, Function::PRelu) != nullptr, is_bytes(step.inputs.data()),
+                                is_bytes(operand_of(step, Function::Add)), conv.output_factors >= 0,
+                                conv.output_offsets >= 0};
+  return 1 + std::ranges::count(besides_bias, true);
 }
 
 std::string epilogue_expression(const Step& step) {
@@ -138,7 +148,7 @@ Source conv_source(const Step& step, const ConvShape& shape) {
       .constants({{"GROUPS", conv.groups}, {"OUTPUTS", step.outputs.size()}})
       .constants({{"TOP", edges.before[0]}, {"BOTTOM", edges.after[0]}})
       .constants({{"LEFT", edges.before[1]}, {"RIGHT", edges.after[1]}})
-      .constants({{"BIAS_PITCH", bias_pitch(shape.filters)}})
+      .constants({{"BIAS_PITCH", padded_length(shape.filters)}})
       .constants({{"HAS_OUTPUT_FACTORS", conv.output_factors >= 0}, {"HAS_OUTPUT_OFFSETS", conv.output_offsets >= 0}})
       .constants({{"HAS_RESIDUAL", residual != nullptr}, {"HAS_SLOPES", operand_of(step, Function::PRelu) != nullptr}})
       .alias("In", type_name(step.inputs[0].type))

@@ -51,6 +51,8 @@ Source conv_source(const Step& step, const ConvShape& shape);
 std::string epilogue_expression(const Step& step);
 /// The residual (for Add) or the slopes (for PRelu), or null.
 const View* operand_of(const Step& step, ops::Function function);
+/// The kernel's NUMBER_KINDS: how many floats its epilogue takes for each filter.
+std::int64_t number_kinds(const Step& step);
 /// The input and the weights, then what fills a ConvOperands.
 std::vector<Argument> conv_arguments(const Job& job, Argument input, Packer weights);
 

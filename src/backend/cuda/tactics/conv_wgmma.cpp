@@ -68,10 +68,7 @@ std::optional<wgmma::Problem> problem_of(const Step& step) {
   if (problem.pooled && (problem.links > 0 || residual != nullptr || !halves_the_picture(step.links.back())))
     return std::nullopt;
 
-  const auto& writer = *last.op.as<ops::Conv>();
-  const std::array kinds{operand_of(last, ops::Function::PRelu) != nullptr, problem.element_bytes == 1,
-                         problem.residual_bytes == 1, writer.output_factors >= 0, writer.output_offsets >= 0};
-  problem.number_kinds += std::ranges::count(kinds, true) + Edges(first).count() - 1;
+  problem.number_kinds = number_kinds(last) + Edges(first).count() - 1;  // Each edge has a bias of its own.
   using enum ops::Function;
   for (const ops::EpilogueStep& next : conv.epilogue)
     problem.uses_special_functions |= next.function == Silu || next.function == Mish || next.function == Sigmoid;

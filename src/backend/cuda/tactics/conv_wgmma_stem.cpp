@@ -69,8 +69,7 @@ Kernel build(const Job& job, const Stem& stem) {
           .kernel("conv/wgmma_stem", stem.tiles(final.shape) * kThreads, kThreads,
                   conv_arguments({seen, job.program, job.target}, conv.inputs[0],
                                  [=] { return pack_weights(layer, stem); }));
-  constexpr std::int64_t kMostNumberKinds = 5;
-  kernel.shared_bytes = stem.columns() * (stem.terms() * stem.steps() * 32 + kMostNumberKinds * 4) +
+  kernel.shared_bytes = stem.columns() * (stem.terms() * stem.steps() * 32 + number_kinds(conv) * 4) +
                         stem.rounds() * kThreads * 8 + staged * pitch * bytes + 16;
   kernel.persistent_unit = 1;
   return kernel;
