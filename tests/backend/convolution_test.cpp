@@ -173,6 +173,19 @@ TEST_P(Convolution, MaxPoolsAfterStems) {
                  pooled(conv(input({2, 4, 37, 70}), 48, square(3)), {{2, 2}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, false)});
 }
 
+TEST_P(Convolution, MaxPoolsAfterStridedStems) {
+  const auto pooled = [&](Value* x, const Window& window, bool ceil_mode) {
+    return graph.add(ops::Pool{ops::Pool::Kind::Max, window, ceil_mode}, {x});
+  };
+  const auto relu = [&](Value* x) { return apply(graph, Function::Relu, {x}); };
+  const Window lopsided{{5, 4}, {1, 2}, {1, 1}, {3, 0}, {0, 2}};
+  check_tactics({pooled(relu(conv(input({150, 3, 64, 32}), 64, square(7, 2))), square(3, 2), false),
+                 pooled(relu(conv(input({2, 1, 71, 63}), 48, square(3, 2))), {{3, 3}, {2, 2}}, true),
+                 pooled(conv(input({2, 4, 39, 70}), 37, lopsided), {{3, 3}, {2, 2}}, false),
+                 // SiLU falls before it rises, so it cannot wait until after the pool.
+                 pooled(silu(conv(input({1, 3, 45, 50}), 64, square(7, 2))), square(3, 2), true)});
+}
+
 TEST_P(Convolution, MaxPoolsAfterThinLayers) {
   const auto pooled = [&](Value* x, const Window& window) {
     return graph.add(ops::Pool{ops::Pool::Kind::Max, window, /*ceil_mode=*/true}, {x});

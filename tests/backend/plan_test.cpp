@@ -152,21 +152,38 @@ TEST(Schedule, RoundsTapsToHalvesWhoseErrorsCancel) {
   test::expect_close(rounded_to_halves(rounded), rounded, 0);
 }
 
-TEST(CudaPlans, GiveAPictureTheSameBitsAtAnyBatch) {
-  LOBULA_NEEDS_GPU();
-  LOBULA_NEEDS_ZOO();
-  const Graph graph = instantiate(import_network(test::zoo() / "onnx/yolo11n.onnx"), {{1, 3, 640, 640}});
-  const Tensor batch = SmallNetwork(4).noise({12, 3, 640, 640}, 0.3F);
-  const auto first = [](const Tensor& all, Shape shape) {
+void expect_same_bits_in_a_batch(const Graph& graph, std::int64_t pictures) {
+  Shape batch_shape = graph.inputs()[0].value->shape;
+  batch_shape[0] = pictures;
+  const Tensor batch = SmallNetwork(4).noise(batch_shape, 0.3F);
+  const auto first = [](const Tensor& all) {
+    Shape shape = all.shape();
     shape[0] = 1;
     const auto values = all.values<float>().first(element_count(shape));
     return Tensor::from(shape, std::vector(values.begin(), values.end()));
   };
   const auto backend = cuda::open_backend();
   const CompileOptions options{.precision = DataType::Float16};
-  const Tensor together = test::run(*backend, rebatch(graph, 12), {batch}, options)[0];
-  test::expect_close(first(together, together.shape()),
-                     test::run(*backend, graph, {first(batch, batch.shape())}, options)[0], 0);
+  test::expect_close(first(test::run(*backend, rebatch(graph, pictures), {batch}, options)[0]),
+                     test::run(*backend, graph, {first(batch)}, options)[0], 0);
+}
+
+TEST(CudaPlans, GiveAPictureTheSameBitsAtAnyBatch) {
+  LOBULA_NEEDS_GPU();
+  LOBULA_NEEDS_ZOO();
+  expect_same_bits_in_a_batch(instantiate(import_network(test::zoo() / "onnx/yolo11n.onnx"), {{1, 3, 640, 640}}), 12);
+}
+
+TEST(CudaPlans, GiveAPooledStemTheSameBitsAtAnyBatch) {
+  LOBULA_NEEDS_GPU();
+  SmallNetwork seeded(4);
+  Graph graph;
+  Value* sums = graph.add(ops::Conv{{{7, 7}, {2, 2}, {1, 1}, {3, 3}, {3, 3}}},
+                          {graph.add_input("images", {DataType::Float32, {1, 3, 224, 224}}),
+                           graph.add_constant(seeded.noise({64, 3, 7, 7})), graph.add_constant(seeded.noise({64}))});
+  graph.add_output("pooled",
+                   graph.add(ops::Pool{ops::Pool::Kind::Max, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}}, {sums}));
+  expect_same_bits_in_a_batch(graph, 75);
 }
 
 void expect_same_bits_however_it_runs(const Graph& graph, const Tensor& input) {

@@ -144,6 +144,11 @@ TEST_P(QuantisedConvolution, StemsWriteInt8) {
   check({conv(input({2, 3, 67, 131}), {16, square(3, 2)})[0], conv(input({1, 3, 45, 39}), {70, square(7, 2)})[0]});
 }
 
+TEST_P(QuantisedConvolution, StemsPoolInt8) {
+  Value* x = conv(input({3, 3, 70, 91}), {.filters = 64, .window = square(7, 2), .epilogue = {Function::Relu}})[0];
+  check({graph.add(ops::Pool{ops::Pool::Kind::Max, square(3, 2)}, {x})});
+}
+
 TEST_P(QuantisedConvolution, ResidualAfterTheActivation) {
   check_residuals({2, 24, 13, 11}, {.filters = 44, .window = square(3), .epilogue = {Function::Silu, Function::Add}});
 }

@@ -11,6 +11,7 @@ namespace lobula::cuda {
 // Each adds the tactics that it has for the step, if any.
 void add_wgmma_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_wgmma_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
+void add_wgmma_band_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_stem_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_depthwise_tactics(const Job& job, std::vector<Tactic>& tactics);
 void add_pyramid_tactics(const Job& job, std::vector<Tactic>& tactics);
@@ -45,7 +46,9 @@ std::vector<Tactic> tactics_for(const Job& job) {
   std::vector<Tactic> tactics;
   const bool is_chain = !job.step.links.empty();
   if (is_chain) {
-    for (const auto add : {add_wgmma_tactics, add_wgmma_stem_tactics, add_pyramid_tactics}) add(job, tactics);
+    add_wgmma_band_tactics(job, tactics);  // They add in an order of their own, so they take every batch or none.
+    if (tactics.empty())
+      for (const auto add : {add_wgmma_tactics, add_wgmma_stem_tactics, add_pyramid_tactics}) add(job, tactics);
   } else {
     for (const auto add :
          {add_wgmma_tactics, add_wgmma_stem_tactics, add_stem_tactics, add_depthwise_tactics, add_attention_tactics})

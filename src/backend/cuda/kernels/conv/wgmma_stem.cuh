@@ -1,7 +1,6 @@
 // A network's first convolution on Hopper, with the max pool of stride 2 that may follow it. As in conv/stem.cuh, a
 // patch of the picture becomes pixels of four halves, and four taps are one product's depth. A block is a persistent
-// warp group, which fetches its next patch while it multiplies. Beyond conv/epilogue.cuh it expects
-//   Input, CHANNEL_STRIDE   the pictures' layout
+// warp group, which fetches its next patch while it multiplies. Beyond conv/patch.cuh it expects
 //   TILE_H, TILE_W, BN, RUN, an overload of wgmma()
 //   POOL_SIZE (0 for none), POOL_PAD, FINAL_H, FINAL_W, Final (a Pixels). With a pool, destination() is in shared
 //   memory, where a tile's pixels are STAGED_PITCH apart.
@@ -10,6 +9,7 @@
 #include "common/hopper.cuh"
 #include "common/maximum.cuh"
 #include "conv/fragments.cuh"
+#include "conv/patch.cuh"
 
 constexpr int THREADS = 128, STEPS = ceil_div(KH * KW, 4), TILE_PIXELS = TILE_H * TILE_W;
 constexpr bool POOLS = POOL_SIZE > 0;
@@ -17,12 +17,12 @@ constexpr int FINAL_TILE_H = POOLS ? (TILE_H - POOL_SIZE) / 2 + 1 : TILE_H;
 constexpr int FINAL_TILE_W = POOLS ? (TILE_W - POOL_SIZE) / 2 + 1 : TILE_W;
 constexpr int TILES_X = ceil_div(FINAL_W, FINAL_TILE_W), TILES_Y = ceil_div(FINAL_H, FINAL_TILE_H);
 constexpr int PATCH_W = (TILE_W - 1) * SW + (KW - 1) * DW + 1, PATCH_H = (TILE_H - 1) * SH + (KH - 1) * DH + 1;
-constexpr int ROUNDS = ceil_div(PATCH_W * PATCH_H, THREADS);
+using TilePatch = Patch<PATCH_H, PATCH_W>;
 
 struct Shared {
   uint4 weights[TERMS * STEPS * 2 * BN];
   float numbers[NUMBER_KINDS][BN];
-  uint2 patch[ROUNDS * THREADS];
+  uint2 patch[TilePatch::STORED_PIXELS];
   Out staged[POOLS ? TILE_PIXELS * STAGED_PITCH : 1];
 };
 
@@ -37,19 +37,6 @@ struct Tile {
         top(POOLS ? 2 * final_top - POOL_PAD : final_top),
         left(POOLS ? 2 * final_left - POOL_PAD : final_left) {}
 };
-
-INLINE void fetch(In (&pixels)[ROUNDS][IC], const In* input, const Tile& tile) {
-  const int top = tile.top * SH - PH, left = tile.left * SW - PW;
-  input += Input::offset(tile.picture, top, left);
-#pragma unroll
-  for (int round = 0; round < ROUNDS; ++round) {
-    const u32 i = round * THREADS + threadIdx.x, y = i / PATCH_W, x = i % PATCH_W;
-    const bool inside = y < PATCH_H && top + y < H && left + x < W;
-#pragma unroll
-    for (int c = 0; c < IC; ++c)
-      pixels[round][c] = inside ? input[Input::offset(0, y, x) + c * i64(CHANNEL_STRIDE)] : In(0);
-  }
-}
 
 // Of the tile's pixels from `first`, 16 for each warp.
 INLINE void convolve(const Shared& shared, const ConvOperands& operands, const Tile& tile, int first) {
@@ -109,17 +96,13 @@ extern "C" __global__ __launch_bounds__(THREADS) void conv_wgmma_stem(const In* 
   if (POOLS) operands.outputs[0] = shared.staged;
 
   await_inputs();
-  In pixels[ROUNDS][IC];
-  fetch(pixels, input, Tile(blockIdx.x));
+  TilePatch next;
+  const auto fetch = [&](const Tile& tile) { next.fetch(input, tile.picture, tile.top, tile.left); };
+  fetch(Tile(blockIdx.x));
   for (u32 number = blockIdx.x; number < N * TILES_Y * TILES_X; number += gridDim.x) {
-#pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) {
-      const auto channel = [&](int c) { return c < IC ? float(pixels[round][c < IC ? c : 0]) : 0; };
-      shared.patch[round * THREADS + threadIdx.x] = {pack_halves(channel(0), channel(1)),
-                                                     pack_halves(channel(2), channel(3))};
-    }
+    next.store(shared.patch);
     __syncthreads();
-    if (number + gridDim.x < N * TILES_Y * TILES_X) fetch(pixels, input, Tile(number + gridDim.x));
+    if (number + gridDim.x < N * TILES_Y * TILES_X) fetch(Tile(number + gridDim.x));
 #pragma unroll(POOLS ? 1 : 4)
     for (int first = 0; first < TILE_PIXELS; first += 64) convolve(shared, operands, Tile(number), first);
     __syncthreads();
