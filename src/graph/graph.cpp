@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/fail.h"
 #include "base/limits.h"
@@ -17,8 +16,8 @@ void drop_if_unused(Node* first) {
     Node* node = pending.back();
     pending.pop_back();
     if (node == nullptr || std::ranges::any_of(node->outputs, &Value::use_count)) continue;
-    for (Value* input : std::exchange(node->inputs, {})) {
-      input->users.erase(std::ranges::find(input->users, node));
+    for (std::size_t i = 0; Value * input : std::exchange(node->inputs, {})) {
+      input->users.erase(node->uses[i++]);
       pending.push_back(input->producer);
     }
   }
@@ -82,7 +81,8 @@ Values Graph::add_node(const Op& op, Values inputs) {
     return outputs;
   }
   Node* node = &nodes_.emplace_back(Node{op, new_node_name_, std::move(inputs)});
-  for (Value* input : node->inputs) input->users.push_back(node);
+  node->number = nodes_.size() - 1;
+  for (Value* input : node->inputs) node->uses.push_back(input->users.insert(input->users.end(), node));
   for (const ValueType& type : output_types) node->outputs.push_back(&values_.emplace_back(Value{type, node}));
   return node->outputs;
 }
@@ -102,10 +102,8 @@ void Graph::replace(Value* old, Value* replacement) {
   if (old->type != replacement->type || old->shape != replacement->shape)
     fail<ModelError>("a {} value of shape {} cannot stand for a {} value of shape {}", to_string(replacement->type),
                      to_string(replacement->shape), to_string(old->type), to_string(old->shape));
-  for (Node* user : std::exchange(old->users, {})) {
-    *std::ranges::find(user->inputs, old) = replacement;
-    replacement->users.push_back(user);
-  }
+  for (Node* user : old->users) *std::ranges::find(user->inputs, old) = replacement;
+  replacement->users.splice(replacement->users.end(), old->users);
   if (old->output_uses > 0)
     for (Port& output : outputs_)
       if (output.value == old) output.value = replacement;
@@ -126,16 +124,17 @@ void Graph::prune() {
 
 std::vector<Node*> Graph::nodes() const {
   std::vector<Node*> order;
-  std::unordered_set<const Node*> seen{nullptr};
+  std::vector<char> seen(nodes_.size());
+  const auto is_new = [&](const Node* node) { return node != nullptr && std::exchange(seen[node->number], 1) == 0; };
   std::vector<std::pair<Node*, std::size_t>> path;  // Each node with the next input to visit.
   for (const Port& output : outputs_) {
-    if (seen.insert(output.value->producer).second) path.emplace_back(output.value->producer, 0);
+    if (is_new(output.value->producer)) path.emplace_back(output.value->producer, 0);
     while (!path.empty()) {
       auto& [node, next] = path.back();
       if (next == node->inputs.size()) {
         order.push_back(node);
         path.pop_back();
-      } else if (Node* producer = node->inputs[next++]->producer; seen.insert(producer).second) {
+      } else if (Node* producer = node->inputs[next++]->producer; is_new(producer)) {
         path.emplace_back(producer, 0);
       }
     }

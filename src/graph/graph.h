@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,8 +17,8 @@ struct Node;
 struct Value : ValueType {
   Node* producer = nullptr;
   std::optional<Tensor> constant;
-  std::vector<Node*> users;  ///< Once for each use.
-  int output_uses = 0;       ///< How many of the graph's outputs this is.
+  std::list<Node*> users;  ///< Once for each use.
+  int output_uses = 0;     ///< How many of the graph's outputs this is.
 
   int rank() const { return static_cast<int>(shape.size()); }
   std::size_t use_count() const { return users.size() + output_uses; }
@@ -30,6 +31,8 @@ struct Node {
   std::string name;  ///< Of the model's node that this one came from.
   Values inputs;
   Values outputs;
+  std::vector<std::list<Node*>::iterator> uses;  ///< Its place among each input's users, which may be thousands.
+  std::size_t number = 0;                        ///< In the order of their making.
 };
 
 struct Port {

@@ -121,8 +121,8 @@ void add_head(Graph& graph, const Description& description, const Network* netwo
   if (choice.head == nullptr) fail<ModelError>("at the size {}, {}", to_string(size), choice.problem);
 
   graph.name_new_nodes("postprocess");
-  const std::vector<Node*>& resizers = graph.inputs()[kFrames].value->users;
-  Value* pictures = resizers.empty() ? nullptr : resizers[0]->outputs[0];
+  const std::list<Node*>& resizers = graph.inputs()[kFrames].value->users;
+  Value* pictures = resizers.empty() ? nullptr : resizers.front()->outputs[0];
   const Decoding decoding{graph, evidence, choice.layout, thresholds, pictures, network};
   const Decoded decoded = head.decode(decoding);
   const bool multi_label = metadata.values.contains(kMultiLabelKey);
