@@ -9,6 +9,14 @@
 
 namespace lobula {
 
+/// A stride that is longer than the window skips pixels.
+inline double share_under_windows(const ops::Window& window) {
+  const auto along = [&](int axis) {
+    return std::min(1.0, static_cast<double>(window.size.at(axis)) / static_cast<double>(window.stride.at(axis)));
+  };
+  return along(0) * along(1);
+}
+
 /// Only products count as operations: every other step is bound by memory.
 inline StepWork work_of(const Step& step) {
   StepWork work{.arithmetic = step.outputs[0].type};
@@ -24,7 +32,7 @@ inline StepWork work_of(const Step& step) {
 
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     const View& input = step.inputs[i];
-    double elements = 1;
+    double elements = convolves && i == 0 ? share_under_windows(step.op.as<ops::Conv>()->window) : 1;
     for (std::size_t axis = 0; axis < input.shape.size(); ++axis)
       if (input.strides[axis] != 0) elements *= static_cast<double>(input.shape[axis]);
     const bool packed_weights = convolves && i == 1;

@@ -7,6 +7,7 @@
 #include "backend/cpu/backend.h"
 #include "backend/cuda/backend.h"
 #include "backend/cuda/schedule.h"
+#include "backend/work.h"
 #include "graph/build.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/letterbox.h"
@@ -150,6 +151,14 @@ TEST(Schedule, RoundsTapsToHalvesWhoseErrorsCancel) {
   }
   EXPECT_LT(cancelled, plain / 4);
   test::expect_close(rounded_to_halves(rounded), rounded, 0);
+}
+
+TEST(StepWork, LeavesOutThePixelsThatAStrideSkips) {
+  const auto floats = [](const Shape& shape) { return View{.shape = shape, .strides = Shape(shape.size(), 1)}; };
+  const Step step{.op = ops::Conv{{{1, 1}, {2, 2}}},
+                  .inputs = {floats({1, 8, 6, 6}), floats({5, 8, 1, 1}), floats({5})},
+                  .outputs = {floats({1, 5, 3, 3})}};
+  EXPECT_EQ(work_of(step).bytes, 4 * (8 * 3 * 3 + 5 * 8 + 5 + 5 * 3 * 3));
 }
 
 void expect_same_bits_in_a_batch(const Graph& graph, std::int64_t pictures) {
