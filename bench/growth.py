@@ -115,22 +115,29 @@ def tracked_objects(count: int) -> list[str]:
     return ["track", "detections.txt"]
 
 
-def sources_of_720p(count: int, options: str) -> list[str]:
+def sources_of_720p(model: str, count: int, options: str) -> list[str]:
     """It needs scripts/build-stream."""
     source = f"videotestsrc {options} pattern=ball ! video/x-raw,format=I420,width=1280,height=720,framerate=1/1"
-    return ["stream", DETECTOR, *[source] * count, *ON_CPU]
+    return ["stream", model, *[source] * count, *ON_CPU]
 
 
 def cameras(count: int) -> list[str]:
     """Each sends a frame a second, which two cores keep up with at either size."""
-    return sources_of_720p(count, "is-live=true")
+    return sources_of_720p(DETECTOR, count, "is-live=true")
 
 
 def videos(count: int) -> list[str]:
-    """Each sends frames as fast as they are taken. From some tens of them on, every queue is full."""
-    return sources_of_720p(count, "num-buffers=100")
+    """Each sends frames as fast as they are taken. The model is slower, so that queues fill at either size."""
+    model = save_model(
+        "(float[1,3,640,640] x) => (float[1,5,100] y) <int64[3] rows = {1,5,100}, "
+        f"float[5,3,64,64] w = {{{','.join(['0'] * 5 * 3 * 64 * 64)}}}> "
+        "{ c = Conv<strides=[32,32]>(x, w) p = MaxPool<kernel_shape=[10,10]>(c) y = Reshape(p, rows) }",
+        head="yolov8",
+    )
+    return sources_of_720p(model, count, "num-buffers=30")
 
 
+ENDLESS = {cameras}
 USUAL: dict[Callable[[int], list[str]], int] = {
     pixels: 12_000_000,
     tiles: 100,
@@ -150,7 +157,7 @@ def measure(program: Path, work: Callable[[int], list[str]], size: int) -> tuple
     """Seconds and MiB, by GNU time: a child of this process would count this one's memory as its own."""
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        stop = ["timeout", "--foreground", "--preserve-status", "20"] if work is cameras else []  # They never end.
+        stop = ["timeout", "--foreground", "--preserve-status", "20"] if work in ENDLESS else []
         command = ["time", "--format=%U %S %M", *stop, str(program), *work(size)]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
     user, system, kib = map(float, done.stderr.splitlines()[-1].split())
