@@ -39,8 +39,9 @@ target_link_libraries(lobula_serve PRIVATE lobula lobula_json lobula_service lob
 
 # No request's time goes into these, and optimising them only slows the build.
 set_source_files_properties(
-  ${generated}/serve/models/config.pb.cc ${generated}/serve/management.pb.cc main.cpp management.cpp metrics.cpp
-  options.cpp models/layout.cpp models/network_signature.cpp models/placement.cpp models/ports.cpp models/settings.cpp
+  ${generated}/serve/models/config.pb.cc ${generated}/serve/management.pb.cc main.cpp management.cpp management_json.cpp
+  metrics.cpp options.cpp models/layout.cpp models/network_signature.cpp models/placement.cpp models/ports.cpp
+  models/settings.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(lobula_load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/serve_load.cpp)
