@@ -225,9 +225,11 @@ std::optional<Settings> read_command_line(int argc, char** argv) {
     source.real_time |= arguments->has_viewers && kind == SourceKind::File;
   }
   for (const auto& change : arguments->changes) change(settings.later_sources);
-  if (settings.sources.empty() && !settings.http_port)
+  if (settings.sources.empty() && !settings.http_port) {
+    refuse_unreadable_config(arguments->first);  // It was then taken for a model.
     throw InputError(
         "there is no source; give one, as in `lobula stream MODEL VIDEO.mp4`, or --http PORT to add some later");
+  }
   if (const std::string token = service::read_token(arguments->token_file); !token.empty()) settings.token = token;
   settings.host = service::checked_address(settings.host);
   settings.model.options.notice = [](std::string_view sentence) { say(Level::Info, "{}", sentence); };

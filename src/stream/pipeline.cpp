@@ -33,6 +33,12 @@ void check_name(const std::string& name) {
     throw InputError(fmt::format("a source's name takes up to {} letters, digits, '-' and '_'", kLongestName));
 }
 
+void check_source_count(std::size_t count) {
+  if (count > kMostSources)
+    throw InputError(
+        fmt::format("{} sources are over the limit of {}; share them among several processes", count, kMostSources));
+}
+
 }  // namespace
 
 struct Pipeline::Inference {
@@ -68,6 +74,7 @@ Pipeline::Pipeline(const Settings& settings)
     : settings_(settings),
       inbox_(std::max<std::size_t>(kQueuedFrames, settings.batch / std::max<std::size_t>(settings.sources.size(), 1))),
       videos_(settings, [this](Event event) { raise(std::move(event)); }) {
+  check_source_count(settings.sources.size());
   for (const SourceSettings& source : settings.sources) check_source(source);
   inference_ = std::make_shared<Inference>(settings);
   videos_.check_classes(inference_->model.description());
@@ -222,7 +229,7 @@ std::string Pipeline::add_source(SourceSettings source) {
 }
 
 std::string Pipeline::open_source(SourceSettings source) {
-  if (inputs_.size() >= kMostSources) throw InputError(fmt::format("a pipeline takes {} sources", kMostSources));
+  check_source_count(inputs_.size() + 1);
   const auto is_taken = [&](const std::string& name) {
     return std::ranges::any_of(inputs_, [&](const Input& input) { return input.lane->settings.name == name; });
   };

@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md comes a refusal that names it, in little memory and little time."""
+"""Past the limits on models and inputs in docs/limits.md comes a refusal that names it, in little memory and little time."""
 
 import os
 import resource
@@ -53,6 +53,25 @@ def transformer(config: str, size: int = 0) -> str:
     return saved("config.json", config, size)
 
 
+def checkpoint(size: int) -> str:
+    saved("model.safetensors", size=size)
+    return transformer('{"model_type": "detr"}')
+
+
+def roi_align(width: int, samples: int) -> str:
+    return model(
+        f"(float[1,{width}] row, float[1,4] boxes, int64[1] pictures) => (float y) <int64[2] axes = {{1, 2}}> "
+        f"{{ x = Unsqueeze(row, axes) y = RoiAlign<sampling_ratio={samples}>(x, boxes, pictures) }}"
+    )
+
+
+def jpeg_of_many_scans() -> str:
+    PIL.Image.new("L", (64, 64)).save("a.jpg", progressive=True)
+    file = Path("a.jpg").read_bytes()
+    start = file.index(b"\xff\xda")
+    return saved("a.jpg", file[:start] + file[start : file.index(b"\xff\xc4", start)] * 600 + file[start:])
+
+
 def on_cpu(command: str, *arguments: object) -> list[object]:
     return [command, DETECTOR, "--device=cpu", "--threads=1", *arguments]
 
@@ -65,6 +84,9 @@ CASES: dict[str, tuple[Callable[[], list[object]], int]] = {
         2 * GIB - 1,
     ),
     "darknet weights": (lambda: ["inspect", saved("a.cfg", NET + "[conv]\nfilters=30000\n" * 8)], 16 * GIB),
+    "safetensors": (lambda: ["inspect", checkpoint(17 * GIB)], 16 * GIB),
+    "engine": (lambda: ["inspect", saved("a.lobula", DETECTOR.read_bytes(), 33 * GIB)], 32 * GIB),
+    "transformer": (lambda: ["inspect", transformer('{"model_type": "detr", "d_model": 65540}')], 65_536),
     "cfg": (lambda: ["inspect", saved("a.cfg", NET, 17 * MIB)], 16 * MIB),
     "prototxt": (lambda: ["inspect", saved("a.prototxt", PROTOTXT + " " * 17 * MIB)], 16 * MIB),
     "config.json": (lambda: ["inspect", transformer("{}", 17 * MIB)], 16 * MIB),
@@ -77,6 +99,17 @@ CASES: dict[str, tuple[Callable[[], list[object]], int]] = {
         2**27,
     ),
     "count in a cfg": (lambda: ["inspect", saved("a.cfg", NET + "[conv]\nsize=2000000\n")], 2**20),
+    "candidates": (
+        lambda: [
+            "inspect",
+            model(
+                "(float[1,16777217,4] b, float[1,1,16777217] s) => (int64 y) <int64 k = {9}> { y = NonMaxSuppression(b, s, k) }"
+            ),
+        ],
+        2**24,
+    ),
+    "sampled side": (lambda: ["inspect", roi_align(2**24 + 1, 1)], 2**24),
+    "samples": (lambda: ["inspect", roi_align(8, 257)], 256),
     "input's side": (lambda: ["inspect", model("(float[1,3,16385,1] x) => (float y) { y = Relu(x) }")], 16_384),
     "classes": (lambda: ["inspect", DETECTOR, "--labels", saved("a.txt", "a\n" * 1_000_001)], 1_000_000),
     "labels": (lambda: ["inspect", DETECTOR, "--labels", saved("a.txt", size=65 * MIB)], 64 * MIB),
@@ -93,6 +126,7 @@ CASES: dict[str, tuple[Callable[[], list[object]], int]] = {
     "max_detections": (lambda: ["inspect", description("max_detections: 1001")], 1000),
     "picture file": (lambda: on_cpu("run", saved("a.jpg", b"\xff\xd8\xff", GIB + 1)), GIB),
     "pixels": (lambda: on_cpu("run", png_of(16_385, 16_384)), 2**28),
+    "scans": (lambda: on_cpu("run", jpeg_of_many_scans()), 500),
     "npy": (lambda: on_cpu("run", "--out=out", "--tensor", "images=" + saved("a.npy", size=9 * GIB)), 8 * GIB),
     "coco": (lambda: on_cpu("eval", "--images=.", "--coco", saved("a.json", size=GIB + 1)), GIB),
     "yolo labels": (
@@ -104,6 +138,7 @@ CASES: dict[str, tuple[Callable[[], list[object]], int]] = {
         64 * MIB,
     ),
     "mot": (lambda: ["track", saved("a.txt", size=GIB + 1)], GIB),
+    "tracked": (lambda: ["track", saved("a.txt", "1,-1,0,0,9,9,0.9\n" * 100_001)], 100_000),
     "batch": (lambda: on_cpu("run", "photo.png", "--batch=1025"), 1024),
     "tiles": (lambda: on_cpu("run", "photo.png", "--tile-size=1"), 4096),
     "threads": (lambda: ["bench", DETECTOR, "--threads=1025"], 1024),

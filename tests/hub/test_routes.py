@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from serve.harness import cap_memory
 
 from .harness import Broker, Hub, Peer, make_certificate, report
 
@@ -115,6 +116,13 @@ def test_commands_go_to_the_broker(broker: Broker, hub: Hub, peer: Peer) -> None
     hub.wait_for("lost the broker")
     hub.call(path, "POST", {"command": "save_file"}).expect_error(503, "broker")
     assert hub.get("/status")["broker_connected"] is False
+
+
+def test_huge_requests_are_refused_in_little_memory(hub: Hub) -> None:
+    cap_memory(hub.process.pid)
+    hub.call("/devices", "POST", " " * 100_000_000).expect_error(413, "131072")
+    hub.call("/devices", "POST", '{"id": "a", "x": ' + "[" * 60_000 + "]" * 60_000 + "}").expect_error(400, "16 levels")
+    assert hub.get("/devices") == []
 
 
 def test_wrong_requests_are_refused(hub: Hub) -> None:

@@ -280,6 +280,13 @@ def test_a_wrong_picture_is_told_what_is_accepted(model: lobula.Model, picture: 
         model(picture)
 
 
+def test_a_load_that_fails_midway_spoils_no_other(model: lobula.Model, detector: Path, photo: Path) -> None:
+    with pytest.raises(lobula.Error, match="yolov8-seg") as caught:
+        lobula.load(detector, device="cpu", head="yolov8-seg")
+    assert caught.value.__context__ is None
+    assert lobula.load(detector, device="cpu")(photo).names == model(photo).names != []
+
+
 def test_errors_have_types(model: lobula.Model, detector: Path, photo: Path, tmp_path: Path) -> None:
     (tmp_path / "bad.onnx").write_text("text")
     load: Any = lobula.load

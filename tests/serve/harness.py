@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import resource
 import socket
 import subprocess
 import time
@@ -32,6 +33,12 @@ def wait_until(condition: Callable[[], object]) -> None:
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
+
+
+def cap_memory(pid: int) -> None:
+    """The process may then take 64 MiB more than it has."""
+    (kib,) = re.findall(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    resource.prlimit(pid, resource.RLIMIT_DATA, (int(kib) * 1024 + 64 * 2**20,) * 2)
 
 
 @dataclass

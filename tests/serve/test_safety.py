@@ -15,7 +15,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from . import models
-from .harness import FREE_PORTS, LOBULA, PATIENCE, Client, Server, Start, rows, wait_until
+from .harness import FREE_PORTS, LOBULA, PATIENCE, Client, Server, Start, cap_memory, rows, wait_until
 
 FILES = {"scale.onnx": models.scale(shape="N,W"), "colours.lobula": models.DETECTOR}
 INFER = "/v2/models/scale/infer"
@@ -118,10 +118,13 @@ def test_wrong_flags_are_told_why(server: Server, repository: Path) -> None:
     assert "--max-queue-size" in run("--help").stdout
 
 
-def test_limits_on_size(start: Start) -> None:
+@pytest.mark.parametrize("memory", ["free", "little_memory"])
+def test_limits_on_size(start: Start, memory: str) -> None:
     server = start(FILES, "--max-body-bytes=1000000", "--max-pixels=8000")
+    if memory == "little_memory":
+        cap_memory(server.process.pid)
     assert status_for(server, HEAD + b"Content-Length: 1000001\r\n\r\n") == 413
-    server.call(INFER, bytes(20_000_000)).expect_error(413, "--max-body-bytes")
+    server.call(INFER, bytes(100_000_000)).expect_error(413, "--max-body-bytes")
     server.call(INFER, iter([bytes(600_000)] * 2)).expect_error(413, "1000000 bytes")
     server.call(INFER, gzip.compress(bytes(10**8)), {"Content-Encoding": "gzip"}).expect_error(413, "decompressed")
     server.call("/v2", headers={"Padding": "x" * 20_000}).expect_error(413, "headers")

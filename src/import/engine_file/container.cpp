@@ -59,6 +59,8 @@ std::uint64_t write_sections(const std::filesystem::path& path, std::span<const 
 SectionReader::SectionReader(const std::filesystem::path& path) : path_(path), file_(path, std::ios::binary) {
   if (!file_) fail<FileError>("{}: cannot be read: {}", path.string(), std::generic_category().message(errno));
   const auto found = static_cast<std::uint64_t>(file_.seekg(0, std::ios::end).tellg());
+  if (found > limits::kEngineFileBytes)
+    fail<ModelError>("its {} bytes are over the limit of {}", found, limits::kEngineFileBytes);
   if (found < kHeaderBytes)
     fail<ModelError>("is an engine file that is cut short, at {} bytes; copy or build it again", found);
   std::string head(kHeaderBytes, '\0');
@@ -76,8 +78,6 @@ SectionReader::SectionReader(const std::filesystem::path& path) : path_(path), f
   if (found < size)
     fail<ModelError>("is an engine file that is cut short, at {} of {} bytes; copy or build it again", found, size);
   if (found > size) fail_damaged(fmt::format("it has {} bytes, where it was written with {}", found, size));
-  if (size > limits::kEngineFileBytes)
-    fail<ModelError>("its {} bytes are over the limit of {}", size, limits::kEngineFileBytes);
 
   std::uint64_t offset = kHeaderBytes + count * kEntryBytes;
   if (offset > size) fail_damaged("its table of sections runs past its end");

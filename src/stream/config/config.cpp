@@ -1,6 +1,7 @@
 #include "stream/config/config.h"
 
 #include <algorithm>
+#include <array>
 
 #include "lobula/error.h"
 #include "stream/address.h"
@@ -75,6 +76,11 @@ bool is_config_file(const std::filesystem::path& path) {
   } catch (const InputError&) {
     return false;
   }
+}
+
+void refuse_unreadable_config(const std::filesystem::path& path) {
+  constexpr std::array kExtensions{".yaml", ".yml", ".txt", ".ini", ".conf"};
+  if (std::ranges::count(kExtensions, plain_name(path.extension().string())) > 0) config::parse_file(path, false);
 }
 
 Config read_config(const std::filesystem::path& path, const ConfigOverrides& overrides) {

@@ -24,6 +24,9 @@ struct Config {
 /// By its content. False for a model, a model's description, a video, and a file that cannot be read.
 bool is_config_file(const std::filesystem::path& path);
 
+/// If the file has a configuration file's extension and cannot be parsed, throws InputError with the cause.
+void refuse_unreadable_config(const std::filesystem::path& path);
+
 /// Throws InputError, with the file's name and the line, for what is wrong in it. MaskCam's variables apply.
 Config read_config(const std::filesystem::path& path, const ConfigOverrides& overrides = {});
 
