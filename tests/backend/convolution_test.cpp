@@ -186,6 +186,16 @@ TEST_P(Convolution, MaxPoolsAfterStridedStems) {
                  pooled(silu(conv(input({1, 3, 45, 50}), 64, square(7, 2))), square(3, 2), true)});
 }
 
+TEST_P(Convolution, PooledStemsWriteIntoAConcatenation) {
+  Value* x = input({2, 3, 41, 61});
+  Values parts;
+  for (const Function function : {Function::LeakyRelu, Function::Clip}) {
+    Value* y = apply(graph, function, {conv(x, 40, square(5, 2))}, 0.125F, 1.5F);
+    parts.push_back(graph.add(ops::Pool{ops::Pool::Kind::Max, square(3, 2)}, {y}));
+  }
+  check_tactics({conv(concat(graph, parts, 1), 8)});
+}
+
 TEST_P(Convolution, MaxPoolsAfterThinLayers) {
   const auto pooled = [&](Value* x, const Window& window) {
     return graph.add(ops::Pool{ops::Pool::Kind::Max, window, /*ceil_mode=*/true}, {x});

@@ -49,7 +49,7 @@ class Generator {
     for (const std::int64_t blocks = between(fewest_blocks, most_blocks); std::ssize(made_) <= blocks;) {
       graph_.name_new_nodes(kRandomNodeName + std::to_string(made_.size()));
       Value* x = chance(0.7) ? made_.back() : pick(made_);
-      Value* y = (this->*kBlocks.at(below(kBlocks.size())))(x);
+      Value* y = x->shape[1] <= 4 && chance(0.2) ? pooled_stem(x) : (this->*kBlocks.at(below(kBlocks.size())))(x);
       if (y != x && element_count(y->shape) <= kMostElements) made_.push_back(bounded(y));
     }
     for (auto value = made_.rbegin(); value + 1 != made_.rend(); ++value)
@@ -224,6 +224,14 @@ class Generator {
   Value* pool(Value* x) {
     using enum ops::Pool::Kind;
     return graph_.add(ops::Pool{pick({Max, Max, Average, PaddedAverage}), any_window(x), chance(0.2)}, {x});
+  }
+
+  Value* pooled_stem(Value* x) {
+    Value* y = convolve(x, chance(0.7) ? between(33, 64) : width(), centred(pick({3, 5, 7}), 2));
+    y = chance(0.5) ? map(Relu, {y}) : activation(y);
+    Window window = centred(3, 2);
+    if (chance(0.5)) window.pad_before = {0, 0}, window.pad_after = {2, 2};
+    return graph_.add(ops::Pool{ops::Pool::Kind::Max, window}, {y});
   }
 
   Value* pyramid(Value* x) {

@@ -174,8 +174,7 @@ TEST_P(ZooRuns, EachPictureOfABatchEqualsItsRunAlone) {
   const Picture aerial = photo("aerial.jpg");
   const std::array pictures{photo("bus.jpg"), Picture(640, 480), photo("zidane.jpg"),
                             Picture({aerial.row(700), 1024, 800, aerial.pitch()}, PixelFormat::Bgr)};
-  // Another batch may choose other kernels, which add in another order.
-  const Tolerance tolerance = is_fp16() ? Tolerance{0.5F, 0.005F} : Tolerance{0.01F, 0.0001F};
+  const Tolerance tolerance{0.01F, 0.0001F};  // In FP32, another batch's kernels may add in another order.
   for (const char* name : {"yolo11n", "yolov8n-pose", "yolov8n-seg", "yolo26n-obb", "yolo26n-cls", "yunet_s_dynamic"}) {
     SCOPED_TRACE(name);
     const Model model(model_path(name), options());
