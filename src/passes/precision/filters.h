@@ -19,6 +19,7 @@ struct Int8Filters {
   std::vector<float> bias;
 };
 
+/// A copy of a layer's bias or scales.
 std::vector<float> numbers_in(const Value* constant);
 
 /// The Conv's weights that give the same sums from pictures that are counted in steps of `scales`.

@@ -18,7 +18,7 @@ struct Job {
   const Step& step;
   const Program& program;
   const Target& target;
-  std::optional<SumOrder> order;  ///< Leaves out the tactics of other orders.
+  std::optional<SumOrder> order;  ///< Leaves out the tactics of other orders, where a layer has several.
 
   bool allows(const SumOrder& other) const { return order.value_or(other) == other; }
 };
