@@ -186,6 +186,14 @@ TEST_P(Convolution, MaxPoolsAfterStridedStems) {
                  pooled(silu(conv(input({1, 3, 45, 50}), 64, square(7, 2))), square(3, 2), true)});
 }
 
+TEST_P(Convolution, PooledStemsThatEndWithinAStrip) {
+  Values outputs;
+  for (const std::int64_t width : {19, 23, 27})
+    outputs.push_back(
+        graph.add(ops::Pool{ops::Pool::Kind::Max, square(3, 2)}, {conv(input({1, 1, 21, width}), 37, square(5, 2))}));
+  check_tactics(outputs);
+}
+
 TEST_P(Convolution, PooledStemsWriteIntoAConcatenation) {
   Value* x = input({2, 3, 41, 61});
   Values parts;

@@ -41,7 +41,8 @@ INLINE void multiply(float (&sums)[4 * ROWS], u32 (&weights)[STEPS][4], const ui
   pin(weights), pin(sums);
 }
 
-// `carried` is each thread's second column of the strip before, pooled downwards.
+// A pair at column x takes the column before it from the lane before. The first lane gets the strip's last column
+// instead, which it keeps in `carried` for the next strip.
 INLINE void pool(float (&pooled)[BAND][2], const float (&sums)[4 * ROWS], float (&carried)[BAND][2], int top, int x) {
   constexpr bool PASSES_BOTTOM = 2 * FINAL_H - POOL_PAD >= OH, PASSES_RIGHT = 2 * FINAL_W - POOL_PAD >= OW;
   const auto sum_at = [&](int row, int filter, int column) {
@@ -54,15 +55,18 @@ INLINE void pool(float (&pooled)[BAND][2], const float (&sums)[4 * ROWS], float 
     for (int filter = 0; filter < 2; ++filter) {
       float own[2];
 #pragma unroll
-      for (int column = 0; column < 2; ++column) {
+      for (int column = 0; column < 2; ++column)
         own[column] = fmaxf(fmaxf(sum_at(2 * row, filter, column), sum_at(2 * row + 1, filter, column)),
                             sum_at(2 * row + 2, filter, column));
-        if ((PASSES_RIGHT || SKIPPED + POOL_PAD == 2) && u32(x + column) >= OW) own[column] = -infinity();
-      }
-      const float before =
-          __shfl_sync(WHOLE_WARP, threadIdx.x % 4 == 3 ? carried[row][filter] : own[1], threadIdx.x + 3, 4);
-      carried[row][filter] = own[1];
-      pooled[row][filter] = fmaxf(fmaxf(own[0], own[1]), before);
+      // Every choice by lane comes after the shuffle. NVRTC 12.9 to 13.5 may drop one that comes before it, if only
+      // lanes that store nothing would choose otherwise.
+      const float rotated = __shfl_sync(WHOLE_WARP, own[1], threadIdx.x + 3, 4);
+      const float before = threadIdx.x % 4 == 0 ? carried[row][filter] : rotated;
+      carried[row][filter] = rotated;
+      pooled[row][filter] = POOL_PAD == 1 && x == 0 ? -infinity() : before;
+#pragma unroll
+      for (int column = 0; column < 2; ++column)
+        if (!PASSES_RIGHT || x + column < OW) pooled[row][filter] = fmaxf(pooled[row][filter], own[column]);
     }
 }
 
@@ -103,9 +107,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void conv_wgmma_bands(const In*
   int turn = 0;
   for (u32 number = blockIdx.x; number < BANDS; number += gridDim.x) {
     const Band band(number);
-    float carried[BAND][2];
-#pragma unroll
-    for (int row = 0; row < BAND; ++row) carried[row][0] = carried[row][1] = -infinity();
+    float carried[BAND][2] = {};
 #pragma unroll 1
     for (int patch = 0; patch < PATCHES; ++patch, turn ^= 1) {
       next.store(patches[turn]);
