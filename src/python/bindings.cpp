@@ -24,46 +24,36 @@ using Frame = std::tuple<py::object, std::string, int>;
 using Arrays = std::map<std::string, py::object>;
 using Sides = std::optional<std::array<int, 2>>;
 
-/// Gives up the GIL while it lives. Unlike pybind11's, it does not abort a program that ends during a daemon thread's
-/// call.
-class ReleasedGil {
- public:
-  ReleasedGil() = default;
-  ReleasedGil(const ReleasedGil&) = delete;
-  ReleasedGil& operator=(const ReleasedGil&) = delete;
-  ~ReleasedGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (
-        ...) {  // Python is ending this thread by unwinding it. From 3.14 on, it stops the thread like this itself.
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
-
-using Unlocked = py::call_guard<ReleasedGil>;
+using Unlocked = py::call_guard<py::gil_scoped_release>;
 
 template <class Work>
 auto without_gil(const Work& work) {
-  const ReleasedGil released;
+  const py::gil_scoped_release released;
   return work();
 }
 
 /// File names and labels need not be UTF-8.
 py::object text_of(std::string_view text) { return py::bytes(text).attr("decode")("utf-8", "replace"); }
 
-void log_warning(std::string_view sentence) {
+/// Skips the work once Python is ending, for a daemon thread's call may outlast it.
+template <class Work>
+void with_gil(const Work& work) {
+  if (Py_IsInitialized() == 0) return;
   const py::gil_scoped_acquire held;
-  py::module_::import("logging").attr("getLogger")("lobula").attr("warning")("%s", text_of(sentence));
+  work();
 }
+
+void log_at(const char* level, std::string_view sentence) {
+  with_gil([&] { py::module_::import("logging").attr("getLogger")("lobula").attr(level)("%s", text_of(sentence)); });
+}
+
+void log_warning(std::string_view sentence) { log_at("warning", sentence); }
 
 /// A Progress that lets Ctrl-C through.
 void check_signals(std::string_view /*task*/, std::size_t /*done*/, std::size_t /*total*/) {
-  const py::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  });
 }
 
 void translate_error(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param): pybind11's signature.
@@ -388,7 +378,7 @@ std::vector<Result> run_pictures(const ProcessModel& model, const std::vector<Fr
 double seconds_in_cpp(const ProcessModel& model, const std::vector<Frame>& frames, const RunOptions& options) {
   const std::vector<PictureView> views = views_of(frames);
   const Model& loaded = model.get();
-  const ReleasedGil released;
+  const py::gil_scoped_release released;
   const auto start = std::chrono::steady_clock::now();
   loaded.run(views, options);
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -421,9 +411,7 @@ std::string score(const ProcessModel& model, const fs::path& images, const std::
   const EvalOptions options{images, coco.value_or(""), yolo.value_or(""), run,
                             sigmas, save.value_or(""), check_signals};
   const Evaluation evaluation = evaluate(model.get(), options);
-  const py::gil_scoped_acquire held;
-  const py::object logger = py::module_::import("logging").attr("getLogger")("lobula");
-  for (const std::string& note : evaluation.notes) logger.attr("info")("%s", text_of(note));
+  for (const std::string& note : evaluation.notes) log_at("info", note);
   return cli::to_json(evaluation);
 }
 

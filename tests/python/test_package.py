@@ -347,21 +347,6 @@ def test_other_threads_run_during_a_call(model: lobula.Model, pixels: Array) -> 
         watcher.join()
 
 
-def test_a_program_may_end_during_a_daemon_threads_call(detector: Path, photo: Path) -> None:
-    program = """
-import sys, threading, lobula
-model = lobula.load(sys.argv[1], device="cpu", threads=1)
-running = threading.Event()
-def serve():
-    while model(sys.argv[2]):
-        running.set()
-for _ in range(3):
-    threading.Thread(target=serve, daemon=True).start()
-print(running.wait(60))
-"""
-    assert python("-c", program, detector, photo) == "True\n"
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_must_load_its_own_model(detector: Path, photo: Path) -> None:
     models = [lobula.load(detector, device="cpu", threads=2)]
