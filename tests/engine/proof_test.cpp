@@ -318,6 +318,11 @@ TEST_P(Proof, ABenchmarkTakesTensorsAndTimesTheirCopies) {
   for (const Benchmark::Run& run : result.timings) EXPECT_GT(std::min({run.upload_ms, run.ms, run.download_ms}), 0);
 }
 
+TEST_P(Proof, ABenchmarkRefusesMoreRunsThanItsLimit) {
+  expect_error<InputError>([&] { open_engine(three_layers(), options()).benchmark({.fewest_runs = 10'000'001}); },
+                           {"from 1 to 10000000, not 10000001"});
+}
+
 TEST(GpuPeaks, AreThoseOfTheDataSheets) {
   const Peaks a100 = cuda::peaks_of({80, false, true, 108, 1'410'000, 1'215'000, 5120});
   EXPECT_NEAR(a100.fp32_operations / 1e12, 19.5, 0.1);
