@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "engine/eval/pixel_set.h"
 #include "graph/ops/conv.h"
 #include "lobula/results.h"
 #include "support/backends.h"
@@ -14,7 +15,31 @@ TEST(Masks, EncodeAsCocoDoes) {
   // The counts are pycocotools'.
   EXPECT_EQ((Mask{1, 1, 2, 2, {1, 0, 1, 1}}.coco_rle(4, 3)), "422O1");
   EXPECT_EQ((Mask{0, 0, 1, 1, {1}}.coco_rle(40, 30)), "01_U1");
+  EXPECT_EQ((Mask{0, 0, 2, 3, {1, 1, 1, 1, 1, 1}}.coco_rle(2, 3)), "06");
   EXPECT_EQ(Mask{}.coco_rle(40, 30), "`U1");
+}
+
+TEST(Masks, EncodeEachPixelWhereverTheyLie) {
+  constexpr Size kPicture{70, 5};
+  std::mt19937 random(1);
+  const auto between = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
+  for (int round = 0; round < 500; ++round) {
+    Mask mask{between(-20, 60), between(-3, 4), between(0, 100), between(0, 9)};
+    const int percent = std::array{1, 50, 99, 100}[round % 4];
+    for (int i = 0; i < mask.width * mask.height; ++i)
+      mask.pixels.push_back(between(1, 100) <= percent ? std::array{1, 255}[i % 97 / 96] : 0);
+    EXPECT_EQ(mask.area(), std::ssize(mask.pixels) - std::ranges::count(mask.pixels, 0));
+
+    std::vector<std::int64_t> runs{0};
+    for (int at = 0; at < kPicture.width * kPicture.height; ++at) {
+      if (mask.contains(at / kPicture.height, at % kPicture.height) != (runs.size() % 2 == 0)) runs.push_back(0);
+      ++runs.back();
+    }
+    const auto expected = eval::PixelSet::from_runs(runs, kPicture);
+    const auto encoded = eval::PixelSet::from_text(mask.coco_rle(kPicture.width, kPicture.height), kPicture);
+    EXPECT_EQ(encoded.area(), expected.area()) << round;
+    EXPECT_EQ(encoded.shared_with(expected), expected.area()) << round;
+  }
 }
 
 class MaskKernels : public GraphTest {
