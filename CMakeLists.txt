@@ -51,6 +51,13 @@ function(lobula_add_layer_sources)
   target_sources(lobula PRIVATE ${sources})
 endfunction()
 
+# The linker keeps the first copy of each template that it meets. A program with unoptimised files must not give its
+# copies to the library.
+function(lobula_link_library_first program)
+  target_link_options(${program} PRIVATE LINKER:--whole-archive $<TARGET_FILE:lobula> $<TARGET_FILE:lobula_json>
+                      LINKER:--no-whole-archive)
+endfunction()
+
 foreach(layer base graph import passes backend/reference backend/cpu backend/cuda vision engine cli)
   add_subdirectory(src/${layer})
 endforeach()

@@ -2,7 +2,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# The Python package gives the same JSON.
+# The Python package, the server and the pipeline give the same JSON.
 add_library(lobula_json STATIC json.cpp)
 target_link_libraries(lobula_json PRIVATE lobula nlohmann_json::nlohmann_json)
 
@@ -14,6 +14,5 @@ target_link_libraries(lobula_cli PRIVATE lobula lobula_json fmt::fmt Threads::Th
                                          nlohmann_json::nlohmann_json)
 lobula_precompile_headers(lobula_cli)
 
-foreach(target lobula_cli lobula_json)
-  target_compile_options(${target} PRIVATE -O0) # The time goes into the library; optimising these only slows the build.
-endforeach()
+target_compile_options(lobula_cli PRIVATE -O0) # The time goes into the library; optimising this only slows the build.
+lobula_link_library_first(lobula_cli)

@@ -43,6 +43,7 @@ set_source_files_properties(
   metrics.cpp options.cpp models/layout.cpp models/network_signature.cpp models/placement.cpp models/ports.cpp
   models/settings.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
+lobula_link_library_first(lobula_serve)
 
 add_executable(lobula_load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/serve_load.cpp)
 set_target_properties(lobula_load PROPERTIES OUTPUT_NAME lobula-load)

@@ -23,6 +23,7 @@ target_link_libraries(lobula_stream PRIVATE lobula_stream_parts)
 # These run once, and are slow to optimise.
 file(GLOB startup flags.cpp config/*.cpp)
 set_source_files_properties(${startup} PROPERTIES COMPILE_OPTIONS -O0)
+lobula_link_library_first(lobula_stream)
 
 if(LOBULA_INSTALL)
   install(TARGETS lobula_stream)
