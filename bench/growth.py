@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import resource
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -153,30 +154,43 @@ USUAL: dict[Callable[[int], list[str]], int] = {
 }
 
 
-def measure(program: Path, work: Callable[[int], list[str]], size: int) -> tuple[float, float]:
-    """Seconds and MiB, by GNU time: a child of this process would count this one's memory as its own."""
+def children_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def run_once(command: list[str]) -> tuple[float, float]:
+    """CPU seconds and MiB. GNU time gives the MiB: a child of this process would count this one's memory as its own."""
+    before = children_seconds()
+    timed = ["time", "--format=%M", *command]
+    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
+    return children_seconds() - before, int(done.stderr.splitlines()[-1]) / 1024
+
+
+def measure(program: Path, work: Callable[[int], list[str]], size: int, rounds: int) -> tuple[float, float]:
+    """Of the quickest round."""
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         stop = ["timeout", "--foreground", "--preserve-status", "20"] if work in ENDLESS else []
-        command = ["time", "--format=%U %S %M", *stop, str(program), *work(size)]
-        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True)
-    user, system, kib = map(float, done.stderr.splitlines()[-1].split())
-    return user + system, kib / 1024
+        command = [*stop, str(program), *work(size)]
+        return min(run_once(command) for _ in range(rounds))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", nargs="*", help=", ".join(work.__name__ for work in USUAL))
     parser.add_argument("--lobula", type=Path, default=ROOT / "build/bin/lobula")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     program = arguments.lobula.absolute()
     print("| Work | Usual size | CPU seconds | At ten times | MiB | At ten times |\n|---|---|---|---|---|---|")
     for work, size in USUAL.items():
         if not arguments.work or work.__name__ in arguments.work:
-            (seconds, mib), (more_seconds, more_mib) = (measure(program, work, size * times) for times in (1, 10))
+            seconds, mib = measure(program, work, size, arguments.rounds)
+            more_seconds, more_mib = measure(program, work, 10 * size, arguments.rounds)
             name = work.__name__.replace("_", " ")
             print(
-                f"| {name} | {size:,} | {seconds:.2f} | {more_seconds:.2f} | {mib:.0f} | {more_mib:.0f} |", flush=True
+                f"| {name} | {size:,} | {seconds:.3f} | {more_seconds:.3f} | {mib:.0f} | {more_mib:.0f} |", flush=True
             )
 
 
