@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from cli.harness import DETECTOR, lobula
 
-from .conftest import Start
-from .harness import PATIENCE
+from .harness import PATIENCE, Start
 
 MIB = 2**20
 CAMERA = "videotestsrc is-live=true ! video/x-raw,width=64,height=64,framerate=10/1"
